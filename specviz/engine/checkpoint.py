@@ -1,0 +1,89 @@
+"""What can be learned about a model before its weights are downloaded."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from specviz.engine import hub
+from specviz.engine.text import Vocabulary
+from specviz.errors import SpecvizError, first_line
+from specviz.events import Work
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+warnings.filterwarnings("ignore", module="bitsandbytes")
+
+ROLLS_BACK = {"full_attention", "sliding_attention", "chunked_attention", "attention"}
+BYTES_A_WEIGHT = {"nf4": 0.5625, "int8": 1.0}
+
+
+@dataclass
+class Checkpoint:
+    name: str
+    config: Any
+    vocabulary: Vocabulary
+    parameters: int
+    embedding_parameters: int  # with the output head: neither is ever quantized
+
+    @property
+    def own_quantization(self) -> str | None:
+        """How the checkpoint was quantized before it was saved, if it was."""
+        recipe = getattr(self.config, "quantization_config", None)
+        if not recipe:
+            return None
+        if recipe.get("load_in_4bit"):
+            return recipe.get("bnb_4bit_quant_type", "fp4")
+        return "int8" if recipe.get("load_in_8bit") else str(recipe.get("quant_method"))
+
+    def weight_bytes(self, quantization: str, device: torch.device) -> int:
+        """The memory that its weights will take once loaded."""
+        on_cpu = device.type == "cpu"
+        half = not on_cpu or self.config.dtype in (torch.float16, torch.bfloat16)
+        each = BYTES_A_WEIGHT.get(self.own_quantization or quantization, 2 if half else 4)
+        body = self.parameters - self.embedding_parameters
+        return int(body * each + self.embedding_parameters * (6 if on_cpu else 2))  # a CPU packs the head separately
+
+
+def inspect(name: str) -> Work[Checkpoint]:
+    folder = yield from hub.fetch(name, weights=False)
+    config = _read_config(name, folder)
+    try:
+        vocabulary = Vocabulary(AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+        if not vocabulary.encode("a"):
+            raise ValueError("it has no vocabulary files")
+    except Exception as error:
+        raise SpecvizError(f"Cannot load the tokenizer of {name}: {first_line(error)}") from None
+    try:
+        with torch.device("meta"):
+            outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False, dtype=config.dtype)
+    except Exception as error:
+        raise SpecvizError(f"Cannot build {name} from its config: {first_line(error)}") from None
+    layer_types = getattr(config.get_text_config(), "layer_types", None) or []
+    if getattr(outline, "_is_stateful", False) or not set(layer_types) <= ROLLS_BACK:
+        raise SpecvizError(
+            f"{name} has recurrent or compressed layers, whose state cannot be rolled back after a rejected guess. "
+            "Choose a model with attention layers only."
+        )
+    ends = {
+        id(layer.weight): layer.weight for layer in (outline.get_input_embeddings(), outline.get_output_embeddings())
+    }
+    return Checkpoint(name, config, vocabulary, outline.num_parameters(), sum(w.numel() for w in ends.values()))
+
+
+def _read_config(name: str, folder: Path) -> Any:
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise SpecvizError(f"{name} needs its own remote code to run, and specviz never runs that.") from None
+        raise SpecvizError(f"Cannot read the config of {name}: {first_line(error)}") from None
+    # BERT and its kin have a causal head in transformers, but their checkpoints look both ways.
+    looks_both_ways = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or looks_both_ways:
+        raise SpecvizError(f"{name} is not a causal language model (its type is {config.model_type}).")
+    return config

@@ -1,0 +1,33 @@
+"""What a pass of a model costs, by its width and by the number of users in it."""
+
+import statistics
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+
+import torch
+
+from specviz.engine.hardware import time_call
+from specviz.engine.model import Model
+from specviz.events import Progress, Work
+from specviz.run import PassCost
+
+DRAFTING_WIDTHS = (1, 3, 5, 8, 13)
+CONTEXT = 16  # tokens already in the cache while a pass is timed
+
+
+@torch.inference_mode()
+def measure(model: Model, widths: Sequence[int], users: int = 1, repeats: int = 3) -> Work[list[PassCost]]:
+    """Median times. Widths take turns, so that a slow spell on the machine does not bend the curve."""
+    held = min(CONTEXT, model.context // 2)
+    widths = [width for width in widths if held + width <= model.context]
+    ids = torch.arange(held + max(widths), device=model.device) % model.vocab_size
+    times: dict[int, list[float]] = {width: [] for width in widths}
+    with closing(model.path.open(len(ids), users)) as cache:
+        cache.warm(widths)
+        cache.forward(ids[:held], 0, 1)
+        for repeat in range(repeats):
+            yield Progress(f"Warming up {model.name}", repeat / repeats)
+            for width in widths:
+                times[width].append(time_call(partial(cache.forward, ids[:width], held, width), model.device))
+    return [PassCost(users, width, max(round(statistics.median(times[width]), 7), 1e-7)) for width in widths]

@@ -1,0 +1,89 @@
+"""The Llama family on a GPU: ten kernels a layer for a narrow pass, and the model's own layers for the prompt."""
+
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from specviz.engine.fast import layer_kernels as kernels
+from specviz.engine.fast import lean, products
+from specviz.engine.fast.check import Mismatch
+from specviz.engine.fast.graphs import WIDEST, CachePool
+from specviz.engine.model import Cache
+
+ATTENTION_SHARES = 16  # a pass has too few queries to fill a GPU, so the tokens held are shared out as well
+
+
+class FusedPath:
+    def __init__(self, network: Any) -> None:
+        blocks = network.model.layers
+        layers = [lean.make_layer(block, lambda group: products.OwnProduct(group).wide) for block in blocks]
+        self.wide = lean.LeanPath("prompt", network, layers, network.lm_head)
+        if self.wide.head_size not in (16, 32, 64, 128, 256):
+            raise Mismatch(f"its head size is {self.wide.head_size}")
+        groups = [group for block in blocks for group in lean.linear_groups(block)]
+        with torch.cuda.device_of(self.wide.embeddings):
+            chosen, label = products.choose(groups, self.wide.embeddings.dtype)
+        self.products = [chosen[index : index + 4] for index in range(0, len(chosen), 4)]
+        self.name = f"{label}, fused layers, CUDA graphs"
+        self._pool = CachePool(lambda capacity: FusedCache(self, capacity), self.wide.embeddings.device)
+
+    def open(self, capacity: int, users: int = 1) -> Cache:
+        return self._pool.open(capacity) if users == 1 else self.wide.open(capacity, users)
+
+
+class FusedCache:
+    def __init__(self, path: FusedPath, capacity: int) -> None:
+        self._model, self._products, self._capacity = path.wide, path.products, capacity
+        self._cache = path.wide.open(capacity)
+
+    def prefill(self, ids: Tensor, start: int) -> None:
+        self._cache.forward(ids, start, keep=0)
+
+    def narrow_pass(self, ids: Tensor, start: Tensor) -> Tensor:
+        model, rows = self._model, len(ids)
+        residual = model.embeddings.index_select(0, ids)
+        added = torch.zeros_like(residual)[None]
+        for layer, (qkv, out, gate_up, down), held in zip(model.layers, self._products, self._cache.held, strict=True):
+            x = self._add_and_norm(residual, added, layer.attention_norm, qkv.shuffle)
+            x = self._attend(qkv(x, rows), held, start, rows, out.shuffle)
+            x = self._add_and_norm(residual, out(x, rows), layer.mlp_norm, gate_up.shuffle)
+            added = down(self._gate(gate_up(x, rows), rows, down.shuffle), rows)
+        return model.head(self._add_and_norm(residual, added, model.norm, shuffle=0))[:rows]
+
+    def reset(self) -> None:
+        """Nothing to do: attention never reads past the tokens held."""
+
+    def _tile(self, columns: int) -> Tensor:
+        """A product's input. Rows past the pass's width hold anything, and so do their results."""
+        return self._model.embeddings.new_empty(WIDEST, columns)
+
+    def _add_and_norm(self, residual: Tensor, parts: Tensor, weight: Tensor, shuffle: int) -> Tensor:
+        rows, size = residual.shape
+        out, block = self._tile(size), triton.next_power_of_2(size)
+        kernels.add_and_norm[rows,](
+            residual, parts, weight, out, self._model.epsilon, size, block, len(parts), shuffle,
+            num_warps=16 if block >= 4096 else 4,
+        )  # fmt: skip
+        return out
+
+    def _gate(self, parts: Tensor, rows: int, shuffle: int) -> Tensor:
+        size = parts.shape[2] // 2
+        out = self._tile(size)
+        kernels.gated_silu[rows, triton.cdiv(size, 512)](parts, out, size, len(parts), shuffle)
+        return out
+
+    def _attend(self, parts: Tensor, held: Tensor, start: Tensor, rows: int, shuffle: int) -> Tensor:
+        heads, kv_heads, size = shape = self._model.heads, self._model.kv_heads, self._model.head_size
+        queries, out = self._tile(heads * size), self._tile(heads * size)
+        sums = out.new_empty(rows, heads, ATTENTION_SHARES, size, dtype=torch.float32)
+        stats = sums.new_empty(rows, heads, ATTENTION_SHARES, 2)
+        kernels.rotate_and_cache[rows, heads + 2 * kv_heads](
+            parts, self._cache.cos, self._cache.sin, start, queries, held, self._capacity, *shape, len(parts)
+        )
+        kernels.attend_in_shares[triton.cdiv(rows * heads // kv_heads, 16), kv_heads, ATTENTION_SHARES](
+            queries, held, start, sums, stats, rows, self._capacity, size**-0.5, *shape, ATTENTION_SHARES
+        )
+        kernels.join_shares[rows, heads](sums, stats, out, heads, size, ATTENTION_SHARES, shuffle)
+        return out

@@ -1,0 +1,97 @@
+"""One CUDA graph for each pass width, so that a pass costs one launch instead of hundreds."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+WIDEST = 16
+SPARE_CACHES = 3  # two lanes, and a model that drafts for itself
+
+
+class FixedCache(Protocol):
+    """A cache whose tensors never move, which is what lets a pass over it be captured."""
+
+    def prefill(self, ids: Tensor, start: int) -> None: ...
+
+    def narrow_pass(self, ids: Tensor, start: Tensor) -> Tensor:
+        """Logits for all of `ids` [at most WIDEST], at the position held in `start` [1]. Must not sync."""
+
+    def reset(self) -> None: ...
+
+
+class GraphedCache:
+    """Off CUDA it makes the same calls without capturing them, which is how they are tested there."""
+
+    def __init__(self, fixed: FixedCache, capacity: int, device: torch.device, pool: "CachePool") -> None:
+        self.capacity = capacity
+        self._fixed, self._device = fixed, device
+        self._pool: CachePool | None = pool
+        self._ids = torch.zeros(WIDEST, dtype=torch.long, device=device)
+        self._start = torch.zeros(1, dtype=torch.long, device=device)
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        self._memory: tuple[int, int] | None = None  # shared by the graphs, as only one runs at a time
+
+    def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
+        # The prompt's last token always takes a narrow pass, with or without guesses behind it,
+        # so both lanes put the same tokens through the same kernels.
+        unread = len(ids) - keep
+        if unread and (start == 0 or len(ids) > WIDEST):
+            self._fixed.prefill(ids[:unread], start)
+            ids, start = ids[unread:], start + unread
+        parts = [self._narrow_pass(part, start + index * WIDEST) for index, part in enumerate(ids.split(WIDEST))]
+        return (parts[0] if len(parts) == 1 else torch.cat(parts))[-keep:]
+
+    def warm(self, widths: Sequence[int]) -> None:
+        if self._device.type != "cuda":
+            return
+        self._start.zero_()
+        with torch.cuda.device(self._device):
+            for width in {min(width, WIDEST) for width in widths} - self._graphs.keys():
+                self._fixed.narrow_pass(self._ids[:width], self._start)  # compiles, which a capture must not
+                torch.cuda.synchronize()
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph, pool=self._memory, capture_error_mode="thread_local"):
+                    logits = self._fixed.narrow_pass(self._ids[:width], self._start)
+                self._graphs[width], self._memory = (graph, logits), graph.pool()
+
+    def reopen(self, pool: "CachePool") -> None:
+        self._fixed.reset()
+        self._pool = pool
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.give_back(self)
+
+    def _narrow_pass(self, ids: Tensor, start: int) -> Tensor:
+        width = len(ids)
+        self._ids[:width] = ids
+        self._start.fill_(start)
+        if width not in self._graphs:  # capturing now would be charged to a lane's clock
+            with torch.cuda.device(self._device if self._device.type == "cuda" else -1):
+                return self._fixed.narrow_pass(self._ids[:width], self._start)
+        graph, logits = self._graphs[width]
+        graph.replay()
+        return logits.to(torch.float32, copy=True)  # the next replay overwrites them
+
+
+class CachePool:
+    """Graphs are tied to their cache's memory, so closed caches are kept for the next race."""
+
+    def __init__(self, build: Callable[[int], FixedCache], device: torch.device) -> None:
+        self._build, self._device = build, device
+        self._spare: list[GraphedCache] = []
+
+    def open(self, capacity: int) -> GraphedCache:
+        capacity = max(512, 1 << (capacity - 1).bit_length())
+        for cache in self._spare:
+            if cache.capacity == capacity:
+                self._spare.remove(cache)
+                cache.reopen(self)
+                return cache
+        return GraphedCache(self._build(capacity), capacity, self._device, self)
+
+    def give_back(self, cache: GraphedCache) -> None:
+        self._spare = [*self._spare, cache][-SPARE_CACHES:]

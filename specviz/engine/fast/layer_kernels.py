@@ -1,0 +1,143 @@
+"""Triton kernels for all that lies between a layer's matrix products, so that no `torch.compile` is needed.
+
+Each adds up the partial sums [PARTS, 16, N] of the product before it, and can write in the column order that the
+next product wants (SHUFFLE is its run length, or 0).
+Every row is computed on its own, so its bits do not depend on the pass's width.
+"""
+
+import triton
+import triton.language as tl
+
+from specviz.engine.fast.nf4_kernel import shuffled
+
+
+@triton.jit
+def summed(parts: tl.tensor, row: tl.tensor, columns: tl.tensor, N: tl.constexpr, PARTS: tl.constexpr) -> tl.tensor:
+    total = tl.zeros(columns.shape, tl.float32)
+    for part in tl.static_range(PARTS):
+        total += tl.load(parts + (part * 16 + row) * N + columns, mask=columns < N, other=0.0).to(tl.float32)
+    return total
+
+
+@triton.jit
+def store_row(
+    out: tl.tensor, row: tl.tensor, columns: tl.tensor, values: tl.tensor, N: tl.constexpr, SHUFFLE: tl.constexpr
+) -> None:
+    places = shuffled(columns, SHUFFLE) if SHUFFLE else columns
+    tl.store(out + row * N + places, values, mask=columns < N)
+
+
+@triton.jit
+def add_and_norm(
+    residual: tl.tensor,  # [rows, N], updated in place
+    parts: tl.tensor,
+    weight: tl.tensor,
+    out: tl.tensor,
+    epsilon: float,
+    N: tl.constexpr,
+    BLOCK: tl.constexpr,
+    PARTS: tl.constexpr,
+    SHUFFLE: tl.constexpr,
+) -> None:
+    row, columns = tl.program_id(0), tl.arange(0, BLOCK)
+    x = tl.load(residual + row * N + columns, mask=columns < N, other=0.0).to(tl.float32)
+    x = (x + summed(parts, row, columns, N, PARTS)).to(residual.dtype.element_ty)
+    tl.store(residual + row * N + columns, x, mask=columns < N)
+    wide = x.to(tl.float32)
+    normed = wide * tl.rsqrt(tl.sum(wide * wide) / N + epsilon)
+    store_row(out, row, columns, normed * tl.load(weight + columns, mask=columns < N).to(tl.float32), N, SHUFFLE)
+
+
+@triton.jit
+def gated_silu(parts: tl.tensor, out: tl.tensor, N: tl.constexpr, PARTS: tl.constexpr, SHUFFLE: tl.constexpr) -> None:
+    row, columns = tl.program_id(0), tl.program_id(1) * 512 + tl.arange(0, 512)
+    gate, up = summed(parts, row, columns, 2 * N, PARTS), summed(parts, row, N + columns, 2 * N, PARTS)
+    store_row(out, row, columns, gate * tl.sigmoid(gate) * up, N, SHUFFLE)
+
+
+@triton.jit
+def rotate_and_cache(
+    parts: tl.tensor,  # queries, keys and values side by side
+    cos: tl.tensor,  # [capacity, SIZE]
+    sin: tl.tensor,  # the same, with the first half negated
+    start: tl.tensor,  # [1]
+    queries: tl.tensor,  # out: [rows, HEADS, SIZE]
+    held: tl.tensor,  # out: [2 * KV_HEADS, capacity, SIZE]
+    capacity: int,
+    HEADS: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    PARTS: tl.constexpr,
+) -> None:
+    row, head, within = tl.program_id(0), tl.program_id(1), tl.arange(0, SIZE)
+    position = tl.load(start).to(tl.int32) + row
+    N: tl.constexpr = (HEADS + 2 * KV_HEADS) * SIZE
+    x = summed(parts, row, head * SIZE + within, N, PARTS)
+    if head < HEADS + KV_HEADS:
+        partner = summed(parts, row, head * SIZE + (within + SIZE // 2) % SIZE, N, PARTS)
+        x = x * tl.load(cos + position * SIZE + within) + partner * tl.load(sin + position * SIZE + within)
+    if head < HEADS:
+        tl.store(queries + (row * HEADS + head) * SIZE + within, x)
+    else:
+        tl.store(held + ((head - HEADS) * capacity + position) * SIZE + within, x)
+
+
+@triton.jit(do_not_specialize=["rows"])
+def attend_in_shares(
+    queries: tl.tensor,
+    held: tl.tensor,
+    start: tl.tensor,
+    sums: tl.tensor,  # out: [rows, HEADS, SHARES, SIZE]
+    stats: tl.tensor,  # out: [rows, HEADS, SHARES, 2], the highest score and the total weight
+    rows: int,
+    capacity: int,
+    scale: float,
+    HEADS: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    SHARES: tl.constexpr,
+) -> None:
+    """Online softmax over every SHARES-th block of the tokens held, for 16 queries that read the same keys."""
+    GROUP: tl.constexpr = HEADS // KV_HEADS
+    slot, kv_head, share = tl.program_id(0) * 16 + tl.arange(0, 16), tl.program_id(1), tl.program_id(2)
+    row, within = slot // GROUP, tl.arange(0, SIZE)
+    query, live = row * HEADS + kv_head * GROUP + slot % GROUP, row < rows
+    first = tl.load(start).to(tl.int32)
+    asked = tl.load(queries + query[:, None] * SIZE + within[None, :], mask=live[:, None], other=0.0)
+    highest, weight = tl.full((16,), -1e30, tl.float32), tl.zeros((16,), tl.float32)
+    total = tl.zeros((16, SIZE), tl.float32)
+    for block in range(share * 32, first + rows, SHARES * 32):
+        position = block + tl.arange(0, 32)
+        offsets = (kv_head * capacity + position[:, None]) * SIZE + within[None, :]
+        filled = position[:, None] < first + rows
+        keys = tl.load(held + offsets, mask=filled, other=0.0)
+        values = tl.load(held + KV_HEADS * capacity * SIZE + offsets, mask=filled, other=0.0)
+        visible = position[None, :] <= first + row[:, None]
+        scores = tl.where(visible, tl.dot(asked, tl.trans(keys)) * scale, -1e30)
+        higher = tl.maximum(highest, tl.max(scores, 1))
+        weights, fade = tl.where(visible, tl.exp(scores - higher[:, None]), 0.0), tl.exp(highest - higher)
+        total = tl.dot(weights.to(values.dtype), values, total * fade[:, None])
+        highest, weight = higher, weight * fade + tl.sum(weights, 1)
+    place = query * SHARES + share
+    tl.store(sums + place[:, None] * SIZE + within[None, :], total, mask=live[:, None])
+    tl.store(stats + place * 2, highest, mask=live)
+    tl.store(stats + place * 2 + 1, weight, mask=live)
+
+
+@triton.jit
+def join_shares(
+    sums: tl.tensor,
+    stats: tl.tensor,
+    out: tl.tensor,
+    HEADS: tl.constexpr,
+    SIZE: tl.constexpr,
+    SHARES: tl.constexpr,
+    SHUFFLE: tl.constexpr,
+) -> None:
+    row, head, within = tl.program_id(0), tl.program_id(1), tl.arange(0, SIZE)
+    place = (row * HEADS + head) * SHARES + tl.arange(0, SHARES)
+    highest = tl.load(stats + place * 2)
+    fade = tl.exp(highest - tl.max(highest))
+    total = tl.sum(tl.load(sums + place[:, None] * SIZE + within[None, :]) * fade[:, None], 0)
+    attended = total / tl.sum(tl.load(stats + place * 2 + 1) * fade)
+    store_row(out, row, head * SIZE + within, attended, HEADS * SIZE, SHUFFLE)

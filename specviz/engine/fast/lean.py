@@ -1,0 +1,113 @@
+"""The Llama family's forward in as few torch calls as it takes, on a preallocated cache.
+
+For a small draft, the calls around the matrix products cost as much as the products. Rolling back is writing at an
+earlier position, and attention reads only the tokens held.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Product = Callable[[Tensor], Tensor]
+
+
+@dataclass
+class Layer:
+    attention_norm: Tensor
+    mlp_norm: Tensor
+    qkv: Product
+    out: Product
+    gate_up: Product
+    down: Product
+
+
+def applies(network: Any) -> bool:
+    config = network.config
+    if config.model_type not in ("llama", "qwen2", "mistral"):
+        return False
+    # The other kinds of rotary embedding change with the length of the sequence.
+    fixed_rope = config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
+    return fixed_rope and config.hidden_act == "silu" and not getattr(config, "sliding_window", None)
+
+
+def linear_groups(block: Any) -> list[list[Any]]:
+    """A block's linear layers, grouped by the input that they share."""
+    attention, mlp = block.self_attn, block.mlp
+    qkv = [attention.q_proj, attention.k_proj, attention.v_proj]
+    return [qkv, [attention.o_proj], [mlp.gate_proj, mlp.up_proj], [mlp.down_proj]]
+
+
+def make_layer(block: Any, join: Callable[[list[Any]], Product]) -> Layer:
+    """`join` turns a group of linear layers into one product."""
+    norms = block.input_layernorm.weight.data, block.post_attention_layernorm.weight.data
+    return Layer(*norms, *map(join, linear_groups(block)))
+
+
+class LeanPath:
+    def __init__(self, name: str, network: Any, layers: list[Layer], head: Product) -> None:
+        self.name, self.layers, self.head = name, layers, head
+        body, config = network.model, network.config
+        self.embeddings: Tensor = body.embed_tokens.weight.data
+        self.norm: Tensor = body.norm.weight.data
+        self.rotary = body.rotary_emb
+        self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
+        self.head_size, self.epsilon = body.layers[0].self_attn.head_dim, config.rms_norm_eps
+
+    def open(self, capacity: int, users: int = 1) -> "LeanCache":
+        return LeanCache(self, capacity, users)
+
+
+class LeanCache:
+    def __init__(self, path: LeanPath, capacity: int, users: int = 1) -> None:
+        self._path, self._users = path, users
+        like = path.embeddings
+        # [layer][keys and values side by side]: [users, 2 * kv_heads, capacity, head_size]
+        self.held = [like.new_empty(users, 2 * path.kv_heads, capacity, path.head_size) for _ in path.layers]
+        self._positions = torch.arange(capacity, device=like.device)
+        cos, sin = path.rotary(like[:1], self._positions[None])
+        # With the sign folded into the sines, a rotation is x * cos + roll(x) * sin. Both: [capacity, head_size]
+        half = path.head_size // 2
+        self.cos, self.sin = cos[0].contiguous(), torch.cat([-sin[0, :, :half], sin[0, :, half:]], -1)
+
+    def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
+        """With `keep` 0 it only fills the cache."""
+        path, users, end = self._path, self._users, start + len(ids)
+        heads, kv_heads, head_size, epsilon = path.heads, path.kv_heads, path.head_size, path.epsilon
+        cos, sin = self.cos[start:end], self.sin[start:end]
+        x = path.embeddings[ids.expand(users, -1)]  # [users, n, hidden]
+        hidden = x.shape[-1:]
+        from_the_top = start == 0  # needs no mask tensor, which lets a GPU use flash attention
+        mask = None if from_the_top or len(ids) == 1 else self._causal_mask(start, end)
+        for layer, held in zip(path.layers, self.held, strict=True):
+            qkv = layer.qkv(functional.rms_norm(x, hidden, layer.attention_norm, epsilon))
+            qkv = qkv.view(users, len(ids), -1, head_size).transpose(1, 2)
+            turning = qkv[:, : heads + kv_heads]
+            torch.addcmul(turning.roll(head_size // 2, -1).mul_(sin), turning, cos, out=turning)
+            held[:, :, start:end] = qkv[:, heads:]
+            queries = qkv[:, :heads]
+            if layer is path.layers[-1] and keep < len(ids):  # past its keys and values, no later layer reads a row
+                if not keep:
+                    return x[0, :0]
+                x, queries, mask = x[:, -keep:], queries[:, :, -keep:], self._causal_mask(end - keep, end)
+                from_the_top = False
+            keys, values = held[:, :kv_heads, :end], held[:, kv_heads:, :end]
+            attended = functional.scaled_dot_product_attention(
+                queries, keys, values, mask, is_causal=from_the_top, enable_gqa=True
+            )
+            x = layer.out(attended.transpose(1, 2).flatten(2)).add_(x)
+            gate, up = layer.gate_up(functional.rms_norm(x, hidden, layer.mlp_norm, epsilon)).chunk(2, -1)
+            x = layer.down(functional.silu(gate).mul_(up)).add_(x)
+        return path.head(functional.rms_norm(x, hidden, path.norm, epsilon))[0]
+
+    def warm(self, widths: Sequence[int]) -> None:
+        pass
+
+    def close(self) -> None:
+        self.held = []
+
+    def _causal_mask(self, start: int, end: int) -> Tensor:
+        return self._positions[:end] <= self._positions[start:end, None]

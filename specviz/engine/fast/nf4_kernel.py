@@ -1,0 +1,101 @@
+"""A Triton product on bitsandbytes' NF4 weights, just as it stores them, for passes of up to 16 tokens.
+
+The input is always a 16-row tensor-core tile, so neither the cost nor the bits of a row depend on the width.
+
+A thread's share of such a tile is scattered along the row, but it should read its weights in one 16-byte load.
+A dot product does not care about the order of its terms, so instead of reordering the weights (which bitsandbytes
+could then no longer use for the prompt) the kernels that produce the input reorder that: see `shuffled`.
+"""
+
+import struct
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+
+COLUMNS = 128  # input columns for each turn of the loop: two of bitsandbytes' blocks
+OUTPUTS = 64  # output features for each program
+
+
+def run_length(capability: int) -> int:
+    """How many neighbouring columns of a tile one thread holds. Any value is correct; this one gives wide loads."""
+    return 2 if capability // 10 == 9 else 8
+
+
+@triton.jit
+def shuffled(column: tl.tensor, RUN: tl.constexpr) -> tl.tensor:
+    """Where `nf4_product` wants an input column: run j of quarter i of a block becomes run 4j + i."""
+    return column // 128 * 128 + (column % 32 // RUN * 4 + column % 128 // 32) * RUN + column % RUN
+
+
+@triton.jit
+def nf4_product(
+    x: tl.tensor,  # [16, K], columns shuffled
+    packed: tl.tensor,  # [N, K / 2] bytes, the even column in the high nibble
+    scales: tl.tensor,  # [K / 64, N] float32, as Triton does not prefetch 16-bit loads
+    codes: tl.tensor,  # [16]
+    bias: tl.tensor,  # [N]
+    parts: tl.tensor,  # out: [PARTS, 16, N] float32, for the next kernel to add up
+    N: tl.constexpr,
+    K: tl.constexpr,
+    PARTS: tl.constexpr,
+    RUN: tl.constexpr,
+    LOOKUP: tl.constexpr,  # PTX from `lookup_ptx`, or "" where there is none to run
+    SCALE: tl.constexpr,
+) -> None:
+    n, m, part = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 16), tl.program_id(1)
+    total = tl.zeros((64, 16), tl.float32)
+    for block in tl.range(part, K // 128, PARTS, num_stages=3):
+        pairs = tl.load(packed + n[:, None] * (K // 2) + block * 64 + tl.arange(0, 64)[None, :])
+        pairs = tl.reshape(tl.permute(tl.reshape(pairs, (64, 4, 32 // RUN, RUN // 2)), (0, 2, 1, 3)), (64, 64))
+        scale = tl.load(scales + (block * 2 + tl.arange(0, 2))[None, :] * N + n[:, None]).to(x.dtype.element_ty)
+        # In shuffled order, two runs with the first scale alternate with two runs with the second.
+        scale = tl.reshape(tl.broadcast_to(scale[:, None, :, None], (64, 32 // RUN, 2, 2 * RUN)), (64, 128))
+        if LOOKUP == "":
+            weights = tl.interleave(tl.load(codes + (pairs >> 4)), tl.load(codes + (pairs & 15))) * scale
+        else:
+            even, odd = tl.inline_asm_elementwise(LOOKUP, "=r,=r,=r,=r,r", [pairs], (scale.dtype, scale.dtype), True, 4)
+            weights = tl.inline_asm_elementwise(
+                SCALE, "=r,r,r", [tl.interleave(even, odd), scale], scale.dtype, True, 2
+            )
+        inputs = tl.load(x + m[None, :] * K + block * 128 + tl.arange(0, 128)[:, None])
+        total = tl.dot(weights, inputs, total)
+    total += tl.load(bias + n, mask=part == 0, other=0.0).to(tl.float32)[:, None]
+    tl.store(parts + part * 16 * N + m[None, :] * N + n[:, None], total)
+
+
+def lookup_ptx(codes: torch.Tensor) -> str:
+    """PTX from four packed bytes ($4) to their four even ($0, $1) and four odd ($2, $3) 16-bit `codes`.
+
+    The table lives in the operands of byte permutes. `prmt` picks from eight bytes, so each nibble's low three bits
+    pick from both halves of the table, and its top bit then picks between the two results.
+    """
+    raw = bytes(codes.cpu().view(torch.uint8).tolist())
+    low_bytes, high_bytes = struct.unpack("<4I", raw[0::2]), struct.unpack("<4I", raw[1::2])
+
+    def pick(result: str, table: Sequence[int]) -> str:
+        return (
+            f"prmt.b32 a,{table[0]},{table[1]},index; prmt.b32 b,{table[2]},{table[3]},index; "
+            f"prmt.b32 {result},a,b,half; "
+        )
+
+    def two_bytes(even: str, odd: str) -> str:
+        joined = f"prmt.b32 {even},low,high,0x7351; prmt.b32 {odd},low,high,0x6240; "
+        return pick("low", low_bytes) + pick("high", high_bytes) + joined
+
+    return (
+        "{.reg .b32 index,half,a,b,low,high; and.b32 index,$4,0x77777777; "
+        "shr.u32 half,$4,1; lop3.b32 half,half,0x44444444,0x32103210,0xEA; "
+        + two_bytes("$0", "$2")
+        + "shr.u32 index,index,16; shr.u32 half,half,16; "
+        + two_bytes("$1", "$3")
+        + "}"
+    )
+
+
+def scale_ptx(dtype: torch.dtype) -> str:
+    """A multiply of two pairs at once. For bfloat16 it is a fused add of -0, as `mul.bf16x2` needs sm_90."""
+    if dtype == torch.float16:
+        return "mul.f16x2 $0,$1,$2;"
+    return "{.reg .b32 zero; mov.b32 zero,0x80008000; fma.rn.bf16x2 $0,$1,$2,zero;}"

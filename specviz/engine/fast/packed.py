@@ -1,0 +1,85 @@
+"""CPU linear layers whose cost is nearly flat in the width of a pass. Sums are float32 throughout."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+Product = Callable[[Tensor], Tensor]
+
+
+class CpuLinear(nn.Module):
+    """A linear layer that holds its weight as it was saved, until it is packed."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        # In a tuple, so that `network.float()` passes them by: a float32 copy of a whole model doubles its memory.
+        self._saved: tuple[Tensor, Tensor | None] | None = (weight, None if bias is None else bias.float())
+        self._product: Product | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._product:
+            return self._product(x)
+        assert self._saved, "this layer's weight was packed together with another's"
+        weight, bias = self._saved
+        # Widened in slices that fit the CPU's cache, which is several times faster than all at once.
+        product = torch.cat([nn.functional.linear(x, rows.float()) for rows in weight.split(256)], -1)
+        return product if bias is None else product + bias
+
+    def take(self) -> tuple[Tensor, Tensor | None]:
+        assert self._saved
+        saved, self._saved = self._saved, None
+        return saved
+
+    def pack(self) -> None:
+        self._product = pack_together([self])
+
+
+def swap_in_cpu_linears(network: Any) -> list[CpuLinear]:
+    """Make `network` compute in float32, with its linear layers' weights still as saved."""
+    swapped = []
+    for parent in list(network.modules()):
+        for name, child in list(parent.named_children()):
+            if type(child) in (nn.Linear, Conv1D):
+                weight = child.weight.data.t() if type(child) is Conv1D else child.weight.data
+                # A copy, as the whole mapped checkpoint stays in memory while any tensor points into it.
+                swapped.append(CpuLinear(weight.clone(), None if child.bias is None else child.bias.data))
+                setattr(parent, name, swapped[-1])
+    network.float()
+    return swapped
+
+
+def pack_together(layers: Sequence[CpuLinear]) -> Product:
+    """One product for layers that share an input. They give up their weights."""
+    weights, biases = zip(*(layer.take() for layer in layers), strict=True)
+    weight = torch.cat(weights, out=torch.empty(sum(map(len, weights)), weights[0].shape[1]))
+    bias = None if biases[0] is None else torch.cat(biases)
+    # float16 holds 16-bit weights all but exactly. It would round float32 ones, and so change the text.
+    if weights[0].element_size() == 2 and _has_half_kernel() and max(weight.max(), -weight.min()) < 65504:
+        half = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+        multiply = torch.ops.quantized.linear_dynamic_fp16.default
+        return lambda x: multiply(x, half)
+    # Below this size oneDNN's cost for a call outweighs its gain.
+    if torch.backends.mkldnn.is_available() and weight.numel() > 200_000:
+        with contextlib.suppress(RuntimeError, AttributeError):
+            blocked = torch.ops.mkldnn._reorder_linear_weight(weight, 4)
+            return lambda x: torch.ops.mkldnn._linear_pointwise(x, blocked, bias, "none", [], "")
+    return lambda x: nn.functional.linear(x, weight, bias)
+
+
+def describe(saved: torch.dtype) -> str:
+    return "packed 16-bit weights" if saved.itemsize == 2 and _has_half_kernel() else "float32 weights"
+
+
+@functools.cache
+def _has_half_kernel() -> bool:
+    """FBGEMM's operators are missing on some CPUs."""
+    try:
+        packed = torch.ops.quantized.linear_prepack_fp16(torch.ones(2, 2), None)
+        return bool(torch.ops.quantized.linear_dynamic_fp16(torch.ones(1, 2), packed).eq(2).all())
+    except (RuntimeError, AttributeError):
+        return False

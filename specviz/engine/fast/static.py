@@ -1,0 +1,62 @@
+"""Any full-attention model's own forward on transformers' StaticCache, which a CUDA graph can capture."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import StaticCache
+
+from specviz.engine.fast.check import Mismatch
+from specviz.engine.fast.graphs import CachePool
+from specviz.engine.model import Cache
+from specviz.engine.stock import StockCache
+
+
+class StaticPath:
+    def __init__(self, network: Any) -> None:
+        self.name = "ordinary forward, static cache, CUDA graphs"
+        # The self-check is too short to reach a window's edge, past which a static sliding cache is silently wrong.
+        if any(StaticCache(config=network.config, max_cache_len=16).is_sliding):
+            raise Mismatch("the model has sliding-window attention")
+        # A forward that waits for the host cannot be captured, and a failed capture can leave the device unusable.
+        rope = getattr(network.config, "rope_parameters", None) or {}
+        if not getattr(network, "_can_compile_fullgraph", False) or rope.get("rope_type") in ("dynamic", "longrope"):
+            raise Mismatch("the model's forward depends on its data")
+        self._network = network
+        self._pool = CachePool(lambda capacity: StaticFixedCache(network, capacity), network.device)
+
+    def open(self, capacity: int, users: int = 1) -> Cache:
+        return self._pool.open(capacity) if users == 1 else StockCache(self._network, users)
+
+
+class StaticFixedCache:
+    def __init__(self, network: Any, capacity: int) -> None:
+        self._network = network
+        self._cache = StaticCache(config=network.config, max_cache_len=capacity)
+        self._slots = torch.arange(capacity, device=network.device)
+        network(self._slots[None, :1], cache=self._cache)  # the cache allocates on first use
+
+    def prefill(self, ids: Tensor, start: int) -> None:
+        self._run(ids, self._slots[start : start + 1], keep=1)
+
+    def narrow_pass(self, ids: Tensor, start: Tensor) -> Tensor:
+        return self._run(ids, start, keep=len(ids))
+
+    def reset(self) -> None:
+        """Attention reads every slot, and a masked NaN left by an earlier race would still spread."""
+        self._cache.reset()
+
+    def _run(self, ids: Tensor, start: Tensor, keep: int) -> Tensor:
+        for layer in self._cache.layers:
+            layer.cumulative_length.copy_(start[0])
+        positions = start + self._slots[: len(ids)]
+        dtype = self._network.dtype
+        mask = (self._slots > positions[:, None]).to(dtype) * torch.finfo(dtype).min
+        output = self._network(
+            ids[None],
+            position_ids=positions[None],
+            attention_mask=mask[None, None],
+            cache=self._cache,
+            logits_to_keep=keep,
+        )
+        return output.logits[0]

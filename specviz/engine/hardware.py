@@ -1,0 +1,113 @@
+"""Devices: choosing one, naming it, and timing and moving data without stalling it."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from specviz import machine
+from specviz.errors import SpecvizError, quoted
+
+Clock = Callable[[], float]
+
+
+def pick_device(name: str) -> torch.device:
+    """A CUDA device with no index means that a big target may be spread over every GPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
+    if torch.cuda.is_available():
+        present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if name not in present:
+        raise SpecvizError(f"There is no device {quoted(name)} here. This machine has: {', '.join(present)}.")
+    # In a container torch counts the host's cores, and threads beyond our share slow every pass.
+    if name == "cpu" and os.environ.get("CPU_CORES", "").isdigit():
+        torch.set_num_threads(max(1, int(os.environ["CPU_CORES"])))
+    return torch.device(name)
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return torch.float16 if device.type == "mps" else torch.float32
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    if device.type == "mps":
+        return f"Apple GPU ({platform.machine()})"
+    return f"{machine.processor_name()} CPU, {torch.get_num_threads()} threads"
+
+
+def memory_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return machine.memory_bytes()
+    indices = range(torch.cuda.device_count()) if device.index is None else [device.index]
+    return sum(torch.cuda.get_device_properties(index).total_memory for index in indices)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    words = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+    said = isinstance(error, RuntimeError | OSError) and any(word in str(error).lower() for word in words)
+    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    elif device.type == "mps":
+        torch.mps.synchronize()
+
+
+def upload(ids: Sequence[int], device: torch.device) -> Tensor:
+    """Token ids on the device, without waiting for the work that CUDA has queued."""
+    return torch.tensor(ids, dtype=torch.long).to(device, non_blocking=device.type == "cuda")
+
+
+def download(tensors: dict[str, Tensor]) -> dict[str, list]:
+    """Small tensors as lists, in one transfer and so one host sync. Ids are exact in float32 up to 2^24."""
+    flat = torch.cat([tensor.flatten().float() for tensor in tensors.values()]).cpu()
+    parts = flat.split([tensor.numel() for tensor in tensors.values()])
+    return {
+        name: (part if tensor.is_floating_point() else part.long()).view(tensor.shape).tolist()
+        for (name, tensor), part in zip(tensors.items(), parts, strict=True)
+    }
+
+
+def time_call(call: Callable[[], object], device: torch.device) -> float:
+    synchronize(device)
+    start = time.perf_counter()
+    call()
+    synchronize(device)
+    return time.perf_counter() - start
+
+
+class Stopwatch:
+    """Times a step in two parts. On CUDA the split is read from events, since waiting for it would stall the step."""
+
+    def __init__(self, device: torch.device, clock: Clock) -> None:
+        self._device, self._clock = device, clock
+        self._marks = [self._mark()] if device.type == "cuda" else []
+        self._start = self._split = clock()
+
+    def split(self) -> None:
+        if self._marks:
+            self._marks.append(self._mark())
+        else:
+            synchronize(self._device)
+            self._split = self._clock()
+
+    def stop(self) -> tuple[float, float]:
+        """Seconds before the split and after it. The caller has already waited for the device."""
+        total = self._clock() - self._start
+        first = self._marks[0].elapsed_time(self._marks[1]) / 1e3 if len(self._marks) > 1 else self._split - self._start
+        return round(first, 7), max(round(total - first, 7), 1e-7)
+
+    def _mark(self) -> torch.cuda.Event:
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(torch.cuda.current_stream(self._device))
+        return event

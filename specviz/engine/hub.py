@@ -1,0 +1,127 @@
+"""Finds a model's files, in a folder or on the Hub, and says why when it cannot."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+from tqdm import tqdm
+
+from specviz.errors import SpecvizError, first_line, quoted
+from specviz.events import Progress, Work
+from specviz.machine import GIGABYTE
+
+SMALL_FILES = (".json", ".txt", ".model", ".jinja", ".tiktoken")  # never .py: remote code is not even fetched
+
+
+def fetch(name: str, weights: bool = True) -> Work[Path]:
+    """A folder with the model's config and tokenizer and, if asked, its weights."""
+    if folder := local_folder(name):
+        if not (folder / "config.json").is_file():
+            raise SpecvizError(f"The folder {name} holds no model: it has no config.json.")
+        return folder
+    try:
+        info = hub.HfApi().model_info(name, files_metadata=True, timeout=10)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or [] if "/" not in file.rfilename}
+        if "config.json" not in sizes:
+            raise SpecvizError(f"{name} is not a transformers model: it has no config.json.")
+        wanted = [file for file in sizes if file.endswith(SMALL_FILES)]
+        wanted += _weight_files(name, list(sizes)) if weights else []
+        return (yield from _download(name, info.sha, {file: sizes[file] for file in wanted}))
+    except SpecvizError:
+        raise
+    except Exception as error:  # the client's own errors, and those of whichever HTTP library it uses
+        if cached := _cached_folder(name, weights):
+            return cached
+        raise _explain(name, error) from None
+
+
+def local_folder(name: str) -> Path | None:
+    try:
+        folder = Path(name).expanduser()
+        return folder.resolve() if folder.is_dir() else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+def _weight_files(name: str, files: list[str]) -> list[str]:
+    for prefix, suffix in (("model", ".safetensors"), ("pytorch_model", ".bin")):
+        if found := [file for file in files if file.startswith(prefix) and file.endswith(suffix)]:
+            return found
+    raise SpecvizError(f"{name} has no weights that transformers can load (model*.safetensors or pytorch_model*.bin).")
+
+
+def _download(name: str, commit: str | None, sizes: dict[str, int]) -> Work[Path]:
+    received = dict.fromkeys(sizes, 0)
+    abandoned = threading.Event()
+
+    def one(file: str) -> str:
+        class Counter(tqdm):
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(disable=True)
+
+            def update(self, n: float | None = 1) -> None:
+                if abandoned.is_set():
+                    raise InterruptedError
+                received[file] = min(sizes[file], received[file] + int(n or 0))
+
+        cached = hub.try_to_load_from_cache(name, file, revision=commit)
+        # Asking for the branch, not the commit, is what lets the cache answer later with no network.
+        current = isinstance(cached, str) and cached == hub.try_to_load_from_cache(name, file)
+        path = str(cached) if current else hub.hf_hub_download(name, file, tqdm_class=Counter)
+        received[file] = sizes[file]
+        return path
+
+    pool = ThreadPoolExecutor(4)
+    try:
+        jobs = {file: pool.submit(one, file) for file in sizes}
+        while wait(jobs.values(), timeout=0.25).not_done:
+            for job in jobs.values():
+                if job.done():
+                    job.result()
+            done, total = sum(received.values()), max(1, sum(sizes.values()))
+            yield Progress(f"Downloading {name}: {done / GIGABYTE:.2f} of {total / GIGABYTE:.2f} GB", done / total)
+        return Path({file: job.result() for file, job in jobs.items()}["config.json"]).parent
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _cached_folder(name: str, weights: bool) -> Path | None:
+    try:
+        config = hub.try_to_load_from_cache(name, "config.json")
+    except (ValueError, OSError):
+        return None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    return folder if not weights or _has_all_weights(folder) else None
+
+
+def _has_all_weights(folder: Path) -> bool:
+    for whole in ("model.safetensors", "pytorch_model.bin"):
+        index = folder / f"{whole}.index.json"
+        parts = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [whole]
+        if all((folder / part).exists() for part in parts):
+            return True
+    return False
+
+
+def _explain(name: str, error: Exception) -> SpecvizError:
+    cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
+    status = getattr(getattr(cause, "response", None), "status_code", None)
+    if isinstance(cause, errors.GatedRepoError):
+        return SpecvizError(f"{name} is gated. Accept its terms on huggingface.co, then run `hf auth login`.")
+    if isinstance(cause, errors.HFValidationError):
+        return SpecvizError(f"The model {quoted(name, 200)} was not found: it is neither a folder nor a Hub id.")
+    if status in (401, 403, 404):
+        return SpecvizError(
+            f"The model {name} was not found: there is no such folder, and the Hub has no such model "
+            f"that you may read (HTTP {status})."
+        )
+    if isinstance(cause, OSError) and cause.errno in (13, 28, 30):
+        return SpecvizError(f"Cannot store {name} in the model cache: {str(cause.strerror).lower()}.")
+    return SpecvizError(f"Cannot download {name}: no network, or the Hub is not answering ({first_line(cause)}).")

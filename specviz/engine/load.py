@@ -1,0 +1,82 @@
+"""Puts a checkpoint's weights on a device, at the precision asked for."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+
+from specviz import machine
+from specviz.engine import hardware
+from specviz.engine.checkpoint import Checkpoint
+from specviz.engine.model import Model
+from specviz.engine.stock import StockPath
+from specviz.engine.text import Vocabulary
+from specviz.errors import SpecvizError, first_line
+
+UNLIMITED_CONTEXT = 1 << 20
+
+
+def load_network(
+    checkpoint: Checkpoint, folder: Path, quantization: str, device: torch.device, as_saved: bool = False
+) -> Any:
+    """The transformers model. `as_saved` keeps a 16-bit checkpoint at 16 bits on a CPU, to be packed from there."""
+    dtype = hardware.compute_dtype(device)
+    options: dict[str, Any] = {"dtype": "auto" if as_saved else dtype}
+    if not checkpoint.own_quantization and quantization == "nf4":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    elif not checkpoint.own_quantization and quantization == "int8":
+        # With a threshold, a token's logits depend on the others in its pass, and every layer syncs with the host.
+        options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
+    quantized = checkpoint.own_quantization or quantization != "none"
+    # ZeroGPU follows `.to("cuda")`, but a quantized model can only be placed as it loads.
+    if quantized or (device.type == "cuda" and not machine.on_zero_gpu()):
+        options["device_map"] = _device_map(checkpoint.weight_bytes(quantization, device), device)
+    try:
+        network, report = AutoModelForCausalLM.from_pretrained(
+            folder, trust_remote_code=False, output_loading_info=True, **options
+        )
+    except Exception as error:
+        if hardware.is_out_of_memory(error):
+            raise
+        raise SpecvizError(f"Cannot load the weights of {checkpoint.name}: {first_line(error)}") from None
+    if report["missing_keys"]:
+        raise SpecvizError(
+            f"{checkpoint.name} is not a whole causal language model: it has no {min(report['missing_keys'])}."
+        )
+    for module in network.modules():  # a ready-quantized checkpoint brings its own choices
+        if type(module).__name__ == "Linear4bit":
+            module.compute_dtype, module.compute_type_is_set = dtype, True
+        elif type(module).__name__ == "Linear8bitLt":
+            module.state.threshold = 0.0
+    return (network if "device_map" in options else network.to(device)).eval().requires_grad_(False)
+
+
+def as_model(name: str, network: Any, vocabulary: Vocabulary, quantization: str, weight_bytes: int) -> Model:
+    config = network.config.get_text_config()
+    embeddings = network.get_input_embeddings().weight
+    end_ids = network.generation_config.eos_token_id
+    contexts = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+    return Model(
+        name=name,
+        network=network,
+        vocabulary=vocabulary,
+        device=embeddings.device,
+        quantization=quantization,
+        context=next((context for context in contexts if context), UNLIMITED_CONTEXT),
+        vocab_size=min(len(embeddings), config.vocab_size),
+        layers=getattr(config, "num_hidden_layers", 1),
+        end_ids=frozenset([end_ids] if isinstance(end_ids, int) else end_ids or []),
+        weight_bytes=weight_bytes,
+        path=StockPath(network),
+    )
+
+
+def _device_map(weight_bytes: int, device: torch.device) -> str | dict[str, str]:
+    """One device if the model fits there, since only then can a pass be one CUDA graph; otherwise every GPU."""
+    if device.type == "cuda" and device.index is None:
+        spread = torch.cuda.device_count() > 1 and weight_bytes > 0.85 * torch.cuda.mem_get_info(0)[0]
+        return "balanced_low_0" if spread else {"": "cuda:0"}
+    return {"": str(device)}

@@ -1,0 +1,111 @@
+"""Turns a step's tensors into `Token`s. Its one transfer from the device is the step's one host sync."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from specviz.engine.drafters import Draft
+from specviz.engine.hardware import download
+from specviz.engine.model import Model
+from specviz.engine.text import TextStream
+from specviz.engine.verify import Judgement
+from specviz.errors import SpecvizError
+from specviz.run import Outcome, Token
+
+TOP_CHOICES = 4
+
+
+class Recorder:
+    def __init__(self, target: Model, sampled: bool) -> None:
+        self._target, self._sampled = target, sampled
+        self._stream = TextStream(target.vocabulary)
+
+    def tokens(
+        self,
+        scores: Tensor,  # [k + 1, vocab]
+        beliefs: Tensor,  # [k + 1, vocab], the target's probabilities as they are to be shown
+        choice: Tensor,  # [1], the target's own token
+        draft: Draft | None,
+        judgement: Judgement | None,
+        room: int,  # tokens until the lane must stop
+    ) -> list[Token]:
+        seen = download(self._wanted(scores, beliefs, choice, draft, judgement))
+        self._check_finite(seen)
+        guesses, kept = seen.get("guesses", []), seen.get("kept", [0])[0]
+        tokens = []
+        for row in range(kept):
+            tokens.append(self._guess(seen, row, "accepted", self._stream, last=row + 1 == room))
+            if guesses[row] in self._target.end_ids:
+                return tokens
+        aside = self._stream.fork()
+        for row in range(kept, len(guesses)):
+            tokens.append(self._guess(seen, row, "rejected" if row == kept else "discarded", aside))
+        outcome: Outcome = "plain" if not guesses else "bonus" if kept == len(guesses) else "correction"
+        own = self._token(seen, kept, seen["choice"][0], outcome, self._stream, last=kept + 1 == room)
+        own.target_prob = _rounded(seen["choice_prob"][kept])
+        if outcome == "correction" and self._sampled:
+            own.leftover_top = self._choices(seen, "leftover", 0)
+        return [*tokens, own]
+
+    def _wanted(
+        self, scores: Tensor, beliefs: Tensor, choice: Tensor, draft: Draft | None, judgement: Judgement | None
+    ) -> dict[str, Tensor]:
+        count = min(TOP_CHOICES, scores.shape[1])
+        best = scores.topk(count)
+        wanted = {"choice": choice, "choice_prob": beliefs.index_select(1, choice)[:, 0], "best": best.values}
+        wanted["target_ids"], wanted["target_top"] = best.indices, beliefs.gather(1, best.indices)
+        if draft is None or judgement is None:
+            return wanted
+        columns = draft.ids[:, None]
+        wanted |= {"guesses": draft.ids, "kept": judgement.kept, "target_prob": beliefs[:-1].gather(1, columns)[:, 0]}
+        wanted |= {"rolls": judgement.rolls, "chances": judgement.chances, "exact": judgement.exact_chances}
+        if self._sampled:
+            wanted["leftover_top"], wanted["leftover_ids"] = judgement.next_probs.topk(count)
+        if draft.beliefs is not None:
+            wanted["draft_top"], wanted["draft_ids"] = torch.topk(draft.beliefs, count)
+            wanted["draft_prob"] = draft.beliefs.gather(1, columns)[:, 0]
+        return wanted
+
+    def _check_finite(self, seen: dict[str, list]) -> None:
+        for role, rows in (("target", seen["best"]), ("draft", seen.get("draft_top", []))):
+            if not all(math.isfinite(row[0]) for row in rows):  # topk ranks NaN first
+                raise SpecvizError(
+                    f"The {role} model produced NaN or infinite logits. Its weights may be damaged, "
+                    "or it may overflow at this precision."
+                )
+
+    def _guess(
+        self, seen: dict[str, list], row: int, outcome: Outcome, stream: TextStream, last: bool = False
+    ) -> Token:
+        token = self._token(seen, row, seen["guesses"][row], outcome, stream, last)
+        token.target_prob = _rounded(seen["target_prob"][row])
+        if "draft_prob" in seen:
+            token.draft_prob, token.draft_top = _rounded(seen["draft_prob"][row]), self._choices(seen, "draft", row)
+        if self._sampled and outcome != "discarded":
+            token.chance, token.roll = _rounded(seen["chances"][row]), _rounded(seen["rolls"][row])
+        if outcome == "accepted" and seen["rolls"][row] >= seen["exact"][row]:
+            token.forgiven = True
+        return token
+
+    def _token(
+        self, seen: dict[str, list], row: int, id: int, outcome: Outcome, stream: TextStream, last: bool
+    ) -> Token:
+        text, label = stream.add(id, last or id in self._target.end_ids), self._target.vocabulary.label(id)
+        gap = seen["best"][row][0] - seen["best"][row][1]
+        return Token(
+            id,
+            text,
+            outcome,
+            label=None if label == text else label,
+            target_top=self._choices(seen, "target", row),
+            gap=_rounded(gap) if gap < 1e29 else None,
+        )
+
+    def _choices(self, seen: dict[str, list], whose: str, row: int) -> list[tuple[str, float]]:
+        pairs = zip(seen[f"{whose}_ids"][row], seen[f"{whose}_top"][row], strict=True)
+        return [(self._target.vocabulary.label(id), _rounded(prob)) for id, prob in pairs if prob > 0]
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.4g}")

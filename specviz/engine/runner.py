@@ -1,0 +1,75 @@
+"""Runs a model over one growing sequence. Rollback is private to it: callers hand over the whole token list."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from specviz.engine.hardware import upload
+from specviz.engine.model import Model
+
+
+class Runner:
+    def __init__(self, model: Model, expected_length: int) -> None:
+        self.model = model
+        self._capacity = min(expected_length, model.context)
+        self._cache = model.path.open(self._capacity)
+        self._held: list[int] = []
+        # Guesses that follow `_held` in the cache. They are on their way to the host, and have arrived by the next
+        # call of `logits`: its caller can only know the next tokens by having waited for the device.
+        self._guessed: list[Tensor] = []
+
+    def logits(self, tokens: list[int], guesses: Tensor | None = None) -> Tensor:
+        """Predictions after `tokens` and after each of `guesses` [k], from one pass: float32 [k + 1, vocab]."""
+        count = 0 if guesses is None else len(guesses)
+        held = self._held + [token for part in self._guessed for token in part.tolist()]
+        if len(tokens) + count > self._capacity:
+            self._grow(len(tokens) + count)
+            held = []
+        start = _shared_length(held, tokens[:-1])
+        ids = upload(tokens[start:], self.model.device)
+        self._held, self._guessed = tokens[:start], []  # all that is certain, should the pass fail
+        logits = self._cache.forward(ids if guesses is None else torch.cat([ids, guesses]), start, count + 1)
+        self._held = list(tokens)
+        if guesses is not None:
+            self._remember(guesses)
+        return logits.float()
+
+    def extend(self, guess: Tensor) -> Tensor:
+        """The prediction [1, vocab] after one more token [1], which need not have reached the host."""
+        logits = self._cache.forward(guess, self._length, 1)
+        self._remember(guess)
+        return logits.float()
+
+    @property
+    def room(self) -> int:
+        """How many more times `extend` may be called."""
+        return self._capacity - self._length
+
+    def warm(self, widths: Sequence[int]) -> None:
+        self._held, self._guessed = [], []
+        self._cache.warm(widths)
+
+    def close(self) -> None:
+        self._cache.close()
+
+    @property
+    def _length(self) -> int:
+        return len(self._held) + sum(map(len, self._guessed))
+
+    def _remember(self, guesses: Tensor) -> None:
+        self._guessed.append(guesses.to("cpu", non_blocking=guesses.is_cuda))
+
+    def _grow(self, needed: int) -> None:
+        capacity = min(2 * needed, self.model.context)
+        larger = self.model.path.open(capacity)
+        self._cache.close()
+        self._cache, self._capacity = larger, capacity
+
+
+def _shared_length(a: list[int], b: list[int]) -> int:
+    length = min(len(a), len(b))
+    # Sequences nearly always part close to their end, and comparing slices is far cheaper than a loop.
+    sure = max(0, length - 32)
+    start = sure if a[:sure] == b[:sure] else 0
+    return next((index for index in range(start, length) if a[index] != b[index]), length)

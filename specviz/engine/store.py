@@ -1,0 +1,138 @@
+"""Keeps models loaded between races, dropping the least recently used to stay within a bound on memory."""
+
+import gc
+import os
+from collections import OrderedDict
+
+import torch
+
+from specviz import machine
+from specviz.engine import checkpoint, costs, hardware, hub, load
+from specviz.engine.fast import tune
+from specviz.engine.model import Model
+from specviz.errors import SpecvizError, quoted
+from specviz.events import Progress, Work
+from specviz.machine import GIGABYTE
+from specviz.settings import LOOKUP, Settings
+
+MOST_MODELS = 8
+
+_models: OrderedDict[tuple, Model] = OrderedDict()
+
+
+def target(settings: Settings, warm: bool = True) -> Work[Model]:
+    device = hardware.pick_device(settings.device)
+    return (yield from _get(settings.target, target_quantization(settings, device), device, None, warm))
+
+
+def draft(settings: Settings, beside: Model, warm: bool = True) -> Work[Model | None]:
+    """None for prompt lookup. A draft is not quantized: it is small, and 16-bit products are the faster for it."""
+    if settings.draft == LOOKUP:
+        return None
+    device = hardware.pick_device(settings.device)
+    device = beside.device if device.type == "cuda" else device
+    return (yield from _get(settings.draft, "none", device, beside, warm))
+
+
+def target_quantization(settings: Settings, device: torch.device) -> str:
+    if settings.quantization == "auto":
+        return "nf4" if device.type == "cuda" else "none"
+    return settings.quantization
+
+
+def budget_bytes(device: torch.device) -> float:
+    """The most that loaded weights may take. The rest is left for caches and for loading the next model."""
+    chosen = os.environ.get("SPECVIZ_MEMORY_GB")
+    try:
+        return float(chosen) * GIGABYTE if chosen else hardware.memory_bytes(device) * (0.6 + 0.25 * _is_gpu(device))
+    except ValueError:
+        raise SpecvizError(f"SPECVIZ_MEMORY_GB must be a number, not {quoted(chosen)}.") from None
+
+
+def warm_up(model: Model) -> Work[None]:
+    """Finish setting a model up. This needs the real device, which ZeroGPU lends only inside a call."""
+    if not model.tuned:
+        yield from tune.tune(model)
+    if not model.pass_costs:
+        model.pass_costs = yield from costs.measure(model, costs.DRAFTING_WIDTHS)
+
+
+def clear() -> None:
+    _models.clear()
+    release_memory()
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+
+
+def _get(name: str, quantization: str, device: torch.device, beside: Model | None, warm: bool) -> Work[Model]:
+    key = (_identity(name), quantization, device.type, device.index or 0)
+    if key not in _models:
+        _models[key] = yield from _load(name, quantization, device, beside)
+    _models.move_to_end(key)
+    model = _models[key]
+    if warm:
+        yield from warm_up(model)
+    return model
+
+
+def _identity(name: str) -> tuple:
+    """A folder whose files have changed holds another model."""
+    folder = hub.local_folder(name)
+    if folder is None:
+        return (name,)
+    weights = (file for file in folder.iterdir() if file.name.startswith(("model", "pytorch", "config", "generation")))
+    return (folder, max((file.stat().st_mtime_ns for file in weights if file.exists()), default=0))
+
+
+def _load(name: str, quantization: str, device: torch.device, beside: Model | None) -> Work[Model]:
+    yield Progress(f"Looking up {name}")
+    found = yield from checkpoint.inspect(name)
+    needed = found.weight_bytes(quantization, device)
+    budget = budget_bytes(torch.device("cuda") if beside and _is_gpu(device) else device)
+    if needed + (beside.weight_bytes if beside else 0) > budget:
+        raise SpecvizError(
+            f"Not enough memory for {name}: its weights need {needed / GIGABYTE:.1f} GB"
+            + (f" beside the target's {beside.weight_bytes / GIGABYTE:.1f} GB" if beside else "")
+            + f", and the bound is {budget / GIGABYTE:.1f} GB. Choose a smaller model, or raise SPECVIZ_MEMORY_GB."
+        )
+    folder = yield from hub.fetch(name)
+    _evict(budget - needed, device, keep=beside)
+    yield Progress(f"Loading {name}")
+    quantization = found.own_quantization or quantization
+
+    def loaded(as_saved: bool) -> Model:
+        network = load.load_network(found, folder, quantization, device, as_saved)
+        return load.as_model(name, network, found.vocabulary, quantization, needed)
+
+    if device.type != "cpu" or quantization != "none":
+        return loaded(as_saved=False)
+    # Packing uses up the network, so if it fails the model is loaded afresh.
+    model = loaded(as_saved=True)
+    if reason := (yield from tune.pack_for_cpu(model)):
+        del model
+        release_memory()
+        model = loaded(as_saved=False)
+        model.path.name += f" ({reason})"
+    return model
+
+
+def _evict(room: float, device: torch.device, keep: Model | None) -> None:
+    if machine.on_zero_gpu():  # what start-up loaded cannot be loaded again
+        return
+    evicted = False
+    for key in list(_models):
+        used = sum(model.weight_bytes for model in _models.values() if _is_gpu(model.device) == _is_gpu(device))
+        if (used > room or len(_models) >= MOST_MODELS) and _models[key] is not keep:
+            del _models[key]
+            evicted = True
+    if evicted:
+        release_memory()
+
+
+def _is_gpu(device: torch.device) -> bool:
+    """Whether it has memory of its own. Apple's shares the RAM."""
+    return device.type == "cuda"

@@ -1,0 +1,122 @@
+"""Pairs of models with Qwen2.5's shapes and made-up weights, so that a big target can be timed with no download.
+
+Each maps a token to a fixed successor, and the draft's table agrees with the target's on a set share of tokens.
+So the timings are real, while the text is meaningless and the acceptance is chosen.
+"""
+
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers
+from torch import Tensor, nn
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Config
+
+from specviz.engine import hardware, load, store
+from specviz.engine.fast import tune
+from specviz.engine.model import Model
+from specviz.engine.text import Vocabulary
+from specviz.errors import SpecvizError
+from specviz.events import Progress, Work
+from specviz.machine import GIGABYTE
+
+SHAPES = {  # hidden size, MLP size, layers, heads, key-value heads, vocabulary
+    "tiny draft": (128, 256, 1, 2, 1, 2048),
+    "tiny": (512, 2048, 8, 8, 2, 2048),
+    "0.5B": (896, 4864, 24, 14, 2, 152064),
+    "7B": (3584, 18944, 28, 28, 4, 152064),
+    "14B": (5120, 13824, 48, 40, 8, 152064),
+    "32B": (5120, 27648, 64, 40, 8, 152064),
+}
+
+
+def prompt(length: int) -> str:
+    return " ".join(f"w{index * 7 % 2048}" for index in range(length))
+
+
+def pair(size: str, agreement: float, quantization: str, device: torch.device) -> Work[tuple[Model, Model]]:
+    """Target and draft, ready to race."""
+    target, draft = yield from untuned_pair(size, agreement, quantization, device)
+    for model in (target, draft):
+        if device.type == "cpu" and model.quantization == "none" and (reason := (yield from tune.pack_for_cpu(model))):
+            raise SpecvizError(f"Cannot set up {model.name} ({reason}).")
+        yield from store.warm_up(model)
+    return target, draft
+
+
+def untuned_pair(size: str, agreement: float, quantization: str, device: torch.device) -> Work[tuple[Model, Model]]:
+    """The same weights at every call."""
+    words = SHAPES[size][-1]
+    generator = torch.Generator().manual_seed(0)
+    cycle = torch.randperm(words, generator=generator)  # one cycle through every token, so that no text repeats
+    successor = torch.empty_like(cycle).index_put_((cycle,), cycle.roll(-1))
+    wrong = torch.randperm(words, generator=generator)[: round(words * (1 - agreement))]
+    guess = successor.index_put((wrong,), successor[wrong.roll(1)])
+    tokenizer = Tokenizer(models.WordLevel({f"w{index}": index for index in range(words)}, unk_token="w0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    vocabulary = Vocabulary(PreTrainedTokenizerFast(tokenizer_object=tokenizer))
+    built = []
+    for shape, table, precision in ((size, successor, quantization), (_draft_shape(size), guess, "none")):
+        yield Progress(f"Building a synthetic {shape} model")
+        network = build(shape, precision, device, table)
+        weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
+        built.append(load.as_model(f"synthetic {shape}", network, vocabulary, precision, weight_bytes))
+    return built[0], built[1]
+
+
+@torch.no_grad()
+def build(shape: str, quantization: str, device: torch.device, successor: Tensor | None = None) -> Any:
+    """With no `successor` table the weights are ordinary random ones, whose top logits are often nearly tied."""
+    hidden, mlp, layers, heads, kv_heads, words = SHAPES[shape]
+    config = Qwen2Config(
+        vocab_size=words,
+        hidden_size=hidden,
+        intermediate_size=mlp,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        num_key_value_heads=kv_heads,
+        tie_word_embeddings=False,
+    )
+    dtype = hardware.compute_dtype(device)
+    with torch.device("meta"):  # filled a layer at a time, as a 16-bit 32B would not fit where its NF4 does
+        network = AutoModelForCausalLM.from_config(config, dtype=dtype).eval().requires_grad_(False)
+    needed = network.num_parameters() * {"nf4": 0.6, "int8": 1.1}.get(quantization, dtype.itemsize)
+    if needed > store.budget_bytes(device):
+        raise SpecvizError(f"Not enough memory for a synthetic {shape}: it needs {needed / GIGABYTE:.0f} GB.")
+    body, generator = network.model, torch.Generator(device).manual_seed(0)
+    body.rotary_emb = type(body.rotary_emb)(config).to(device)
+    for module in (body.embed_tokens, body.norm, network.lm_head, *body.layers):
+        for name, parameter in module.to_empty(device=device).named_parameters():
+            quiet = successor is not None and name.endswith(("o_proj.weight", "down_proj.weight"))
+            if module is body.norm or "norm" in name:
+                parameter.fill_(1)
+            else:
+                parameter.normal_(0, 4e-5 if quiet else 0.02, generator=generator)
+        if quantization != "none" and module in body.layers:
+            quantize(module, quantization)
+    if successor is not None:
+        embeddings = body.embed_tokens.weight.normal_(generator=generator)
+        network.lm_head.weight[successor.to(device)] = embeddings * (30 / hidden)
+    return network
+
+
+def quantize(block: nn.Module, quantization: str, nested: bool = False) -> None:
+    """Swap a block's linear layers for bitsandbytes' own, as loading a checkpoint would."""
+    from bitsandbytes import nn as bnb
+
+    for parent in list(block.modules()):
+        for name, linear in list(parent.named_children()):
+            if type(linear) is not nn.Linear:
+                continue
+            weight, sizes = linear.weight.data, (linear.in_features, linear.out_features, linear.bias is not None)
+            if quantization == "nf4":
+                layer = bnb.Linear4bit(*sizes, compute_dtype=weight.dtype, quant_type="nf4", device="meta")
+                unquantized = bnb.Params4bit(weight, False, compress_statistics=nested, quant_type="nf4", module=layer)
+            else:
+                layer = bnb.Linear8bitLt(*sizes, has_fp16_weights=False, threshold=0.0, device="meta")
+                unquantized = bnb.Int8Params(weight.cpu(), requires_grad=False)
+            layer.weight, layer.bias = unquantized.to(weight.device), linear.bias
+            setattr(parent, name, layer.eval())
+
+
+def _draft_shape(size: str) -> str:
+    return "tiny draft" if size == "tiny" else "0.5B"
