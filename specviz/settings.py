@@ -67,8 +67,8 @@ class Settings:
         return self if self.greedy or self.seed is not None else replace(self, seed=secrets.randbelow(2**31))
 
 
-def parse_draft_length(text: str) -> int | str:
-    """A draft length as typed. Anything that is no number is left for `Settings` to judge."""
+def whole_or_text(text: str) -> int | str:
+    """A whole number as typed. Anything that is no number is left for `Settings` to judge."""
     try:
         return int(text)
     except ValueError:
