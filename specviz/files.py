@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from specviz.errors import SpecvizError, first_line, quoted
 
@@ -100,7 +100,7 @@ def open_envelope(data: bytes, kind: str, version: int, shape: type[T]) -> T:
             f"this one reads up to version {version}. Upgrade specviz to open it."
         )
     try:
-        return _adapter(shape).validate_json(text, strict=True)
+        return _adapter(cast(Any, shape)).validate_json(text, strict=True)
     except pydantic.ValidationError as error:
         problem = error.errors(include_input=False)[0]
         raise damaged(kind, f"{'.'.join(map(str, problem['loc']))[:120]}: {problem['msg']}") from None

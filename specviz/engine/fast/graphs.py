@@ -1,7 +1,7 @@
 """One CUDA graph for each pass width, so that a pass costs one launch instead of hundreds."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ class GraphedCache:
         self._ids = torch.zeros(WIDEST, dtype=torch.long, device=device)
         self._start = torch.zeros(1, dtype=torch.long, device=device)
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-        self._memory: tuple[int, int] | None = None  # shared by the graphs, as only one runs at a time
+        self._memory: Any = None  # shared by the graphs, as only one runs at a time
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
         # The prompt's last token always takes a narrow pass, with or without guesses behind it,

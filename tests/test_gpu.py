@@ -1,0 +1,61 @@
+"""Needs CUDA, and no network or Gradio."""
+
+import pytest
+import tiny
+import torch
+
+from specviz import events
+from specviz.engine import load, store, synthetic
+from specviz.engine.decode import Decoder
+from specviz.engine.race import race_events, race_models
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CUDA = torch.device("cuda", 0)
+
+
+def race(target, draft, **options):
+    return events.collect(race_models(tiny.settings(prompt=synthetic.prompt(40), **options), target, draft))
+
+
+@pytest.mark.parametrize("quantization", ["none", "nf4", "int8"])
+def test_the_fused_path_is_chosen_and_gives_identical_lanes(quantization):
+    target, draft = events.finish(synthetic.pair("tiny", 0.75, quantization, CUDA))
+    assert "fused layers, CUDA graphs" in target.path.name and "fused layers" in draft.path.name
+    summary = race(target, draft, max_new_tokens=600).summary()
+    assert summary["identical"]
+    assert 0.65 < summary["speculative"]["alpha"] < 0.85
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen3"])
+def test_a_checkpoint_drafting_for_itself_in_cuda_graphs(kind):
+    folder = tiny.folder(kind, head_dim=16, initializer_range=0.05)
+    run = events.collect(race_events(tiny.settings(target=folder, draft=folder, device="cuda", quantization="none")))
+    assert run.setup.target_path.partition(" (")[0].endswith("CUDA graphs")
+    assert run.summary()["speculative"]["alpha"] > 0.8
+
+
+def test_greedy_lanes_are_identical_for_2000_tokens_where_near_ties_are_common():
+    vocabulary = events.finish(synthetic.untuned_pair("tiny", 1, "none", CUDA))[0].vocabulary
+    target = load.as_model("random", synthetic.build("7B", "nf4", CUDA), vocabulary, "nf4", 1)
+    draft = load.as_model("draft", synthetic.build("tiny draft", "none", CUDA), vocabulary, "none", 1)
+    for model in (target, draft):
+        events.finish(store.warm_up(model))
+    if "width-flat" not in target.path.name:
+        pytest.skip(f"this GPU fell back: {target.path.name}")
+    run = race(target, draft, max_new_tokens=2000)
+    assert min(token.gap for token in run.plain.text_tokens()) < 0.01
+    assert run.summary()["identical"]
+
+
+def test_a_sampled_step_waits_for_the_device_once():
+    target, draft = events.finish(synthetic.pair("tiny", 0.75, "nf4", CUDA))
+    settings = tiny.settings(temperature=0.8, top_p=0.95, repetition_penalty=1.1, seed=0)
+    decoder = Decoder("speculative", settings, [1, 2, 3], target, draft)
+    decoder.step()
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchroniz") as syncs:
+            decoder.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(syncs) == 1
