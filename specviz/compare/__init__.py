@@ -1,0 +1,1 @@
+"""Comparing drafters on one target: `measure` fills a `Comparison`, and `ranking` and `advice` read it."""
