@@ -1,0 +1,49 @@
+"""How much memory is used, and how fast a GPU's can be read."""
+
+import statistics
+import threading
+from typing import Self
+
+import psutil
+import torch
+
+from specviz.engine.hardware import time_call
+from specviz.engine.model import Model
+
+
+class PeakMemory:
+    """The most bytes in use within a `with` block: torch's allocations on CUDA, and resident memory elsewhere."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.bytes = 0
+        self._gpus = range(torch.cuda.device_count()) if device.type == "cuda" else range(0)
+        self._done = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        if self._gpus:
+            torch.cuda.init()
+        for gpu in self._gpus:
+            torch.cuda.reset_peak_memory_stats(gpu)
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+        self._watcher.join()
+        self.bytes += sum(torch.cuda.max_memory_allocated(gpu) for gpu in self._gpus)
+
+    def _watch(self) -> None:
+        while not self._gpus and not self._done.is_set():
+            self.bytes = max(self.bytes, psutil.Process().memory_info().rss)
+            self._done.wait(0.1)
+
+
+def bandwidth_share(model: Model) -> float | None:
+    """The rate at which a one-token pass reads the weights, over the rate of a plain copy. None off CUDA."""
+    if model.device.type != "cuda":
+        return None
+    source, destination = torch.empty(2, 2**28, dtype=torch.uint8, device=model.device)
+    seconds = statistics.median(time_call(lambda: destination.copy_(source), model.device) for _ in range(9))
+    read = sum(weight.nbytes for name, weight in model.network.named_parameters() if "embed_tokens" not in name)
+    return read / model.pass_costs[0].seconds / (2 * source.nbytes / seconds)

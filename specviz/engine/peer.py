@@ -1,0 +1,52 @@
+"""transformers' own `generate`, as a yardstick for the benchmark."""
+
+from typing import Any
+
+import torch
+
+from specviz.engine import checkpoint, hardware, hub, load, store
+from specviz.engine.decode import encode_prompt
+from specviz.engine.model import Model
+from specviz.events import Progress, Work
+from specviz.settings import LOOKUP, Settings
+
+
+def load_pair(settings: Settings) -> Work[tuple[Model, Model | None]]:
+    """The same checkpoints at the same precision, as transformers loads them: nothing packed or tuned."""
+    device = hardware.pick_device(settings.device)
+    target = yield from _load(settings.target, store.target_quantization(settings, device), device)
+    return target, None if settings.draft == LOOKUP else (yield from _load(settings.draft, "none", target.device))
+
+
+@torch.no_grad()
+def generate(settings: Settings, target: Model, draft: Model | None, assisted: bool) -> tuple[list[int], float]:
+    """The new tokens and the seconds that they took, prefill included."""
+    options: dict[str, Any] = {
+        "max_new_tokens": settings.max_new_tokens,
+        "do_sample": not settings.greedy,
+        "repetition_penalty": float(settings.repetition_penalty),
+    }
+    if not settings.greedy:
+        options |= {"temperature": float(settings.temperature), "top_p": settings.top_p, "top_k": settings.top_k}
+    if assisted and draft is None:
+        options["prompt_lookup_num_tokens"] = 10
+    elif assisted and draft:
+        options["assistant_model"] = draft.network
+        if draft.vocab_size != target.vocab_size:
+            options |= {"tokenizer": target.vocabulary.tokenizer, "assistant_tokenizer": draft.vocabulary.tokenizer}
+    prompt = torch.tensor([encode_prompt(settings, target)], device=target.device)
+    network: Any = target.network
+    output = []
+    seconds = hardware.time_call(
+        lambda: output.append(network.generate(prompt, attention_mask=torch.ones_like(prompt), **options)),
+        target.device,
+    )
+    return output[0][0, prompt.shape[1] :].tolist(), seconds
+
+
+def _load(name: str, quantization: str, device: torch.device) -> Work[Model]:
+    found = yield from checkpoint.inspect(name)
+    folder = yield from hub.fetch(name)
+    yield Progress(f"Loading {name} for transformers")
+    network = load.load_network(found, folder, quantization, device)
+    return load.as_model(name, network, found.vocabulary, quantization, found.weight_bytes(quantization, device))
