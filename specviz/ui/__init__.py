@@ -1,0 +1,1 @@
+"""The page. `app` needs Gradio; `views` and `export` do not."""

@@ -1,0 +1,130 @@
+"""Puts the tabs together, and starts the server with nothing switched on that the page does not need."""
+
+import mimetypes
+import os
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+from starlette.middleware import Middleware
+from starlette.responses import FileResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from specviz import machine
+from specviz.ui import api, browser, compare_tab, controls, export, limits, race_tab
+from specviz.ui.gate import Gate
+from specviz.ui.service import Service
+
+HEADER = '<header class="sv sv-header"><h1>specviz</h1><p>A small model guesses, a big one checks.</p></header>'
+TABS = {"race": "Race", "how": "How it works", "compare": "Compare drafts"}
+
+
+class App(gr.Blocks):
+    """Its own `launch` carries the styles and limits, so that however it is started it is the same app."""
+
+    def __init__(self, service: Service, host: str) -> None:
+        super().__init__(title="specviz", analytics_enabled=False, fill_width=True)
+        self.service, self._host = service, host
+
+    def launch(self, **options: Any) -> Any:
+        host = options.pop("server_name", None) or self._host
+        shared = options.get("share") or os.environ.get("GRADIO_SHARE", "").lower() == "true"
+        if shared or limits.for_host(host) is limits.PUBLIC:
+            self.service.limits = limits.PUBLIC
+        self.queue(max_size=self.service.limits.queue, api_open=False)
+        mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
+        route = f"/{browser.STATIC_ROUTE}"
+        defaults = {
+            "theme": _theme(),
+            "head": "".join(
+                f'<link rel="stylesheet" href="{browser.STATIC_ROUTE}/css/{file.name}">'
+                for file in sorted(export.STATIC.glob("css/*.css"))
+            ),
+            "favicon_path": export.STATIC / "icon.svg",
+            "footer_links": ["api"],
+            "run_history": False,
+            "enable_monitoring": False,
+            "ssr_mode": False,
+            "mcp_server": False,
+            "pwa": False,
+            "state_session_capacity": 200,
+            "app_kwargs": {
+                "middleware": [Middleware(Gate, upload_bytes=lambda: self.service.limits.upload_bytes)],
+                "routes": [
+                    Route(f"{route}/plotly.min.js", lambda request: FileResponse(export.plotly_script())),
+                    Mount(route, StaticFiles(directory=export.STATIC)),
+                ],
+            },
+        }
+        if password := os.environ.get("SPECVIZ_PASSWORD"):
+            defaults["auth"] = lambda name, given: secrets.compare_digest(given.encode(), password.encode())
+            defaults["auth_message"] = "Enter any name, and this server's password."
+        return super().launch(server_name=host, **{**defaults, **options})
+
+
+def build(target: str | None = None, drafts: Sequence[str] | None = None, host: str | None = None) -> App:
+    host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if machine.on_space() else "127.0.0.1")
+    service = Service(target, drafts, limits.for_host(host))
+    with App(service, host) as demo:
+        gr.HTML(HEADER, apply_default_css=False, js_on_load=None, elem_id="sv-header")
+        with gr.Tabs(elem_id="sv-tabs") as tabs:
+            with gr.Tab(TABS["race"], id="race"):
+                race_tab.build(service, demo)
+            with gr.Tab(TABS["how"], id="how"):
+                browser.mount("how_tab", service)
+            with gr.Tab(TABS["compare"], id="compare"):
+                compare_tab.build(service)
+        api.build(service)
+
+        def open_linked_tab(request: gr.Request) -> Any:
+            tab = request.query_params.get("tab")
+            return gr.Tabs(selected=tab) if tab in TABS else gr.skip()
+
+        demo.load(open_linked_tab, outputs=tabs, queue=False, **controls.INTERNAL)
+    return demo
+
+
+def _theme() -> Any:
+    """Gradio's controls, in the colours of static/css/base.css and in fonts that need no download."""
+    shared = {
+        "body_background_fill": "var(--sv-page)",
+        "body_text_color": "var(--sv-ink)",
+        "body_text_color_subdued": "var(--sv-muted)",
+        "block_background_fill": "transparent",
+        "block_title_text_color": "var(--sv-muted)",
+        "block_info_text_color": "var(--sv-muted)",
+        "background_fill_primary": "var(--sv-card)",
+        "border_color_primary": "var(--sv-line)",
+        "input_background_fill": "var(--sv-card)",
+        "input_border_color": "var(--sv-edge)",
+        "input_border_color_focus": "var(--sv-speculative)",
+        "button_primary_background_fill": "var(--sv-speculative)",
+        "button_primary_background_fill_hover": "var(--sv-ink)",
+        "button_primary_text_color": "var(--sv-card)",
+        "button_primary_text_color_hover": "var(--sv-card)",
+        "button_secondary_background_fill": "var(--sv-card)",
+        "button_secondary_background_fill_hover": "var(--sv-wash)",
+        "button_secondary_border_color": "var(--sv-edge)",
+        "button_secondary_text_color": "var(--sv-ink)",
+    }
+    return gr.themes.Base(
+        primary_hue="blue", neutral_hue="slate", font=["Inter", "system-ui", "sans-serif"], font_mono=["monospace"]
+    ).set(
+        **shared,
+        **{f"{name}_dark": value for name, value in shared.items()},
+        color_accent="var(--sv-speculative)",
+        block_border_width="0px",
+        block_padding="0px",
+        block_shadow="none",
+        block_title_text_size="12px",
+        block_title_text_weight="600",
+        input_border_width="1px",
+        input_radius="8px",
+        button_border_width="1px",
+        button_large_radius="8px",
+        button_large_text_size="14px",
+        layout_gap="10px",
+        form_gap_width="10px",
+    )

@@ -1,0 +1,91 @@
+"""Mounts the page's JavaScript modules, and answers the calls that they make. None of these touches a model."""
+
+import base64
+import binascii
+from collections.abc import Callable
+from typing import Any
+
+import gradio as gr
+
+from specviz import files, prompts, recorded
+from specviz import run as runs
+from specviz.compare import comparison as comparisons
+from specviz.errors import SpecvizError
+from specviz.ui import export, views
+from specviz.ui.service import Service
+
+STATIC_ROUTE = "specviz"
+
+
+def mount(module: str, service: Service, **options: Any) -> gr.HTML:
+    """A component drawn by `mount` in static/js/`module`.js.
+
+    Its template is constant: Gradio's templates insert HTML and evaluate expressions, so no text goes through one.
+    """
+
+    def ask(request: Any) -> dict[str, Any]:
+        try:
+            return {"answer": _ANSWERS[request["for"]](request, service)}
+        except SpecvizError as error:
+            return {"error": str(error)}
+        except (KeyError, TypeError):
+            return {"error": "The request is malformed."}
+
+    return gr.HTML(
+        html_template='<div class="sv"></div>',
+        js_on_load=f"""
+            let changed = () => {{}};
+            watch("value", () => changed());
+            import(new URL("{STATIC_ROUTE}/js/host.js", document.baseURI)).then(async (host) => {{
+                changed = await host.connect("{module}", element.querySelector(".sv"), props, server);
+                changed();
+            }});""",
+        server_functions=[ask],
+        apply_default_css=False,
+        **options,
+    )
+
+
+def chosen_prompts(choice: Any, service: Service) -> list[prompts.Prompt]:
+    """From {suite}, {text} or {name, data}. Never from a path: the choice comes from a visitor."""
+    if not isinstance(choice, dict) or not all(isinstance(value, str) for value in choice.values()):
+        raise SpecvizError("Choose some prompts first.")
+    if "data" in choice:
+        return prompts.parse(_uploaded(choice, service), choice.get("name", ""))
+    if "text" in choice:
+        return prompts.parse_pasted(choice["text"])
+    if choice.get("suite") not in prompts.suites():
+        raise SpecvizError(f"The suites are: {', '.join(prompts.suites())}.")
+    return prompts.suites()[choice["suite"]]
+
+
+def _uploaded(request: dict[str, Any], service: Service) -> bytes:
+    """Files arrive in the request and are never written to disk."""
+    try:
+        data = base64.b64decode(request["data"], validate=True)
+    except (binascii.Error, ValueError):
+        raise SpecvizError("The upload is damaged.") from None
+    files.check_size(len(data), service.limits.upload_bytes)
+    return data
+
+
+def _prompts(request: dict[str, Any], service: Service) -> dict[str, Any]:
+    found = chosen_prompts(request["choice"], service)
+    return {"count": len(found), "first": [[prompt.category, prompt.prompt[:300]] for prompt in found[:200]]}
+
+
+_ANSWERS: dict[str, Callable[[dict[str, Any], Service], Any]] = {
+    "catalogue": lambda request, service: {
+        "recordings": [[name, recipe.title] for name, recipe in recorded.RECIPES.items()],
+        "suites": list(prompts.suites()),
+        "upload_bytes": service.limits.upload_bytes,
+    },
+    "recording": lambda request, service: views.run_view(recorded.run(str(request["name"]))),
+    "run": lambda request, service: views.run_view(runs.parse(_uploaded(request, service))),
+    "recorded_comparison": lambda request, service: views.ComparisonViewer(recorded.comparison()).view(),
+    "comparison": lambda request, service: views.ComparisonViewer(
+        comparisons.parse(_uploaded(request, service))
+    ).view(),
+    "prompts": _prompts,
+    "template": lambda request, service: {"page": export.template(), "slot": export.SLOT},
+}

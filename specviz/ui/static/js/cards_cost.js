@@ -1,0 +1,103 @@
+// Cards on what checking costs, and when that is too much.
+
+import { Chart, colour, rule } from "./chart.js";
+import { el, fill, slider } from "./dom.js";
+import { duration, marked, percent } from "./format.js";
+import { speedup } from "./theory.js";
+
+const costs = (race, users) => race.head.setup.pass_costs.filter((cost) => cost.users === users);
+
+const line = (x, y, name, hover, style = {}) => ({
+  x, y, mode: "lines+markers", line: { color: colour(name), width: 2.25 }, hovertemplate: `${hover}<extra></extra>`, ...style,
+});
+
+export function whyChecksAreCheap(race, recordings) {
+  const measured = costs(race, 1).length > 3 ? race : recordings.code;
+  const points = costs(measured, 1);
+  const [one] = points;
+  const five = points.find((cost) => cost.width >= 5) ?? points.at(-1);
+  const widths = points.map((cost) => cost.width);
+  const ticks = [1, 2, 3, 5, 8, 13, 24, 64];
+  const chart = new Chart("Time for one pass of the target", () => ({
+    data: [
+      line(widths, widths.map((width) => width * one.seconds * 1000), "plain", "%{x} separate passes: %{y:.0f} ms", { mode: "lines", line: { color: colour("plain"), dash: "dot" } }),
+      line(widths, points.map((cost) => cost.seconds * 1000), "speculative", "%{x} tokens in one pass: %{y:.1f} ms"),
+    ],
+    x: { title: "tokens in the pass (log scale)", type: "log", tickvals: ticks },
+    y: { title: "milliseconds", range: [0, Math.max(...points.map((cost) => cost.seconds)) * 1100] },
+    keys: [["one pass, measured", "speculative"], ["a pass for each token", "plain", "dotted"]],
+  }));
+  return {
+    title: "Why checking is nearly free",
+    words: [
+      "A pass spends most of its time fetching gigabytes of weights from memory. They are fetched once, however many tokens ride along.",
+      ["Here one token takes ", el("b", duration(one.seconds)), ` and ${five.width} take `, el("b", duration(five.seconds)), ". The curve climbs once arithmetic, not fetching, is the limit: soon on a small CPU, much later on a GPU."],
+    ],
+    exhibit: chart.node,
+    charts: [chart],
+    source: `Measured: ${measured.label}.`,
+  };
+}
+
+export function whenItDoesNotPay(race, recordings) {
+  const { alpha, draft_cost: cost, draft_length: length } = race.reading;
+  const crowded = race.head.setup.pass_costs.some((cost) => cost.users > 1) ? race : recordings.code;
+  const answer = el("p.sv-prediction", { "aria-live": "polite" });
+  const sliders = [
+    slider("Acceptance (alpha)", { min: 0, max: 1, step: 0.01, value: alpha, format: percent }, update),
+    slider("Draft cost", { min: 0, max: Math.max(1, Math.ceil(cost)), step: 0.01, value: cost, format: (share) => `${percent(share)} of a pass` }, update),
+    slider("Draft length", { min: 1, max: 12, step: 1, value: Math.round(length) }, update),
+  ];
+  const values = () => sliders.map((control) => control.value());
+  const lengths = Array.from({ length: 12 }, (_, index) => index + 1);
+  const passCost = (guesses) => race.reading.pass_costs[guesses];
+
+  const byLength = new Chart("Predicted speed-up", () => {
+    const [a, c, k] = values();
+    return {
+      data: [
+        line(lengths, lengths.map((n) => speedup(a, n, c)), "plain", "%{y:.2f}× if checking were free", { mode: "lines", line: { color: colour("plain"), dash: "dot" } }),
+        line(lengths, lengths.map((n) => speedup(a, n, c, passCost(n))), "speculative", "%{y:.2f}× at length %{x}", { marker: { size: lengths.map((n) => (n === k ? 12 : 0)), opacity: 1 } }),
+      ],
+      x: { title: "draft length", dtick: 1 },
+      y: { title: "speed-up", rangemode: "tozero", ticksuffix: "×" },
+      keys: [["measured pass costs", "speculative"], ["free checking", "plain", "dotted"]],
+      layout: { shapes: [rule(1)] },
+    };
+  });
+
+  const batches = [...new Set(crowded.head.setup.pass_costs.map((cost) => cost.users))];
+  const width = costs(crowded, batches.at(-1)).at(-1).width;
+  const seconds = (users, tokens) => costs(crowded, users).find((cost) => cost.width === tokens)?.seconds;
+  const byUsers = new Chart(`Estimated gain with ${width - 1} guesses`, () => {
+    const [a, c] = values();
+    const gains = batches.map((users) => speedup(a, width - 1, c, seconds(users, width) / seconds(users, 1)));
+    return {
+      data: [line(batches, gains, "speculative", "%{y:.2f}× with %{x} users")],
+      x: { title: "users served at once", type: "log", tickvals: batches },
+      y: { title: "speed-up", rangemode: "tozero", ticksuffix: "×" },
+      keys: [["from batched passes", "speculative"]],
+      layout: { shapes: [rule(1)] },
+    };
+  });
+
+  function update() {
+    const [a, c, k] = values();
+    const gain = speedup(a, k, c, passCost(k));
+    fill(answer, "Predicted: ", el(`b.is-${gain < 1 ? "bad" : "good"}`, `${gain.toFixed(2)}× ${gain < 1 ? "slowdown" : "faster"}`), `, or ${speedup(a, k, c).toFixed(2)}× if checking were free.`);
+    byLength.draw();
+    byUsers.draw();
+  }
+  update();
+  return {
+    title: "When it does not pay",
+    words: [
+      ["Guessing takes time, and ", marked("rejected"), " guesses repay none of it. A poor draft or a slow one makes things worse."],
+      "So does a busy server. Speculation uses arithmetic that would otherwise sit idle, and many users at once have used it already.",
+      el("b", "The sliders start from this run. Find where it stops paying."),
+    ],
+    exhibit: [el(".sv-sliders", sliders.map((control) => control.node)), answer, el(".sv-pair", byLength.node, byUsers.node)],
+    charts: [byLength, byUsers],
+    source: `Predicted, leaving out the time to read the prompt. Pass costs: ${race.head.setup.hardware}. Batched passes: ${crowded.label}; the draft’s share of the cost is taken to stay the same.`,
+  };
+}

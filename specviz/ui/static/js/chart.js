@@ -1,0 +1,85 @@
+// A Plotly chart in the page's colours. It redraws in place, so it never flickers and zoom survives.
+
+import { el } from "./dom.js";
+
+export const MARGIN = { l: 46, r: 12, t: 6, b: 38 };
+const CONFIG = { displayModeBar: false, displaylogo: false, showSendToCloud: false, showTips: false };
+
+let loading;
+function plotly() {
+  loading ??= window.Plotly ?? new Promise((resolve, reject) => {
+    const src = new URL("../plotly.min.js", import.meta.url);
+    document.head.append(el("script", { src, onload: () => resolve(window.Plotly), onerror: reject }));
+  });
+  return loading;
+}
+
+/** Plotly reads a subset of HTML in any label. */
+export const plainText = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+
+export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--sv-${name}`).trim();
+
+/** A horizontal rule, such as break-even. */
+export const rule = (y) => ({
+  type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: colour("muted"), width: 1, dash: "dot" },
+});
+
+/** For a legend beside the title: [text, colour name, "dotted" or "dots"]. */
+const key = ([text, name, style = "solid"]) => el(`span.sv-key.is-${style}`, { style: `--key:var(--sv-${name})` }, text);
+
+export class Chart {
+  #watchers;
+  #width = 0;
+  #listening = false;
+
+  /** `figure()` gives {data, x, y, keys, layout}, and is called again whenever the size or the theme changes. */
+  constructor(title, figure, { onclick, ondrawn } = {}) {
+    Object.assign(this, { figure, onclick, ondrawn });
+    this.plot = el(".sv-plot", { role: "img", "aria-label": title });
+    this.keys = el("span.sv-keys");
+    this.frame = el(".sv-frame", this.plot);
+    this.node = el("figure.sv-chart", el("figcaption", el("b", title), this.keys), this.frame);
+    const size = new ResizeObserver(() => this.frame.clientWidth !== this.#width && this.draw());
+    const theme = new MutationObserver(() => this.draw());
+    size.observe(this.frame);
+    theme.observe(document.body, { attributeFilter: ["class"] });
+    this.#watchers = [size, theme];
+  }
+
+  async draw() {
+    const Plotly = await plotly();
+    this.#width = this.frame.clientWidth;
+    const figure = this.#width && this.#watchers.length && this.figure();
+    if (!figure) return;
+    const axis = ({ title, ...rest } = {}) => ({
+      title: { text: title, standoff: 6 }, gridcolor: colour("line"), zeroline: false, showline: true, linecolor: colour("edge"), ...rest,
+    });
+    this.keys.replaceChildren(...(figure.keys ?? []).map(key));
+    await Plotly.react(this.plot, figure.data, {
+      width: this.#width,
+      height: this.frame.clientHeight,
+      margin: MARGIN,
+      font: { family: getComputedStyle(this.node).fontFamily, size: 11, color: colour("muted") },
+      hoverlabel: { bgcolor: colour("card"), bordercolor: colour("edge"), font: { color: colour("ink") }, namelength: -1 },
+      paper_bgcolor: "transparent",
+      plot_bgcolor: "transparent",
+      showlegend: false,
+      hovermode: "closest",
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger has to scroll the page
+      xaxis: axis(figure.x),
+      yaxis: axis(figure.y),
+      ...figure.layout,
+    }, CONFIG);
+    if (!this.#listening && this.plot.on) {
+      this.#listening = true;
+      this.plot.on("plotly_click", ({ points }) => this.onclick?.(points[0]));
+      this.plot.on("plotly_relayout", () => this.ondrawn?.());
+    }
+    this.ondrawn?.();
+  }
+
+  destroy() {
+    this.#watchers.splice(0).forEach((watcher) => watcher.disconnect());
+    window.Plotly?.purge(this.plot);
+  }
+}

@@ -1,0 +1,40 @@
+// How numbers, names and tokens read.
+
+import { el } from "./dom.js";
+
+export function percent(share) {
+  if (share == null) return "n/a";
+  if (share > 0 && share < 0.005) return "<1%";
+  return share < 1 && share >= 0.995 ? ">99%" : `${Math.round(share * 100)}%`;
+}
+
+export const duration = (seconds) => (seconds < 1 ? `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms` : `${seconds.toFixed(2)} s`);
+
+export const counted = (number, one, many = one + "s") => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
+
+export const shortName = (model) => (model === "lookup" ? "prompt lookup" : model.replace(/[\\/]+$/, "").split(/[\\/]/).pop());
+
+export const labelOf = (token) => token.label ?? token.text;
+
+/** A token on its own, where white space would otherwise be invisible. */
+export function visible(text) {
+  const oneLine = text.replace(/\r?\n/g, "↵").replace(/\t/g, "⇥");
+  return /^[↵⇥ ]*$/.test(oneLine) ? oneLine.replace(/ /g, "·") : oneLine.trim();
+}
+
+/** A word in an outcome's colour and mark, outside a pane. */
+export const marked = (outcome, text = outcome) => el(`span.sv-mark.is-${outcome}`, text);
+
+export const chip = (text, outcome = "plain") => el(`span.sv-chip.sv-mark.is-${outcome}`, visible(text));
+
+export const OUTCOMES = {
+  accepted: "guessed, and kept",
+  rejected: "the first guess that failed",
+  discarded: "guessed after a miss, so never judged",
+  correction: "the target’s replacement for the miss",
+  bonus: "the target’s free token after a perfect draft",
+  plain: "made by a pass with no draft",
+};
+
+export const isGuess = (token) => ["accepted", "rejected", "discarded"].includes(token.outcome);
+export const inText = (token) => token.outcome !== "rejected" && token.outcome !== "discarded";

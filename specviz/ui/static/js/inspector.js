@@ -1,0 +1,69 @@
+// The pass inspector: a step's staircase, and its time beside the plain passes that it replaced.
+
+import { button, el, fill } from "./dom.js";
+import { counted, duration, isGuess } from "./format.js";
+import { staircase } from "./staircase.js";
+
+export class Inspector {
+  #shown = null;
+
+  constructor(onopen) {
+    this.onopen = onopen;
+    this.title = el("h2");
+    this.body = el(".sv-inspection");
+    const move = (by) => () => this.#shown && onopen(this.#shown.lane, this.#shown.index + by);
+    const controls = [button("Earlier", move(-1)), button("Later", move(1)), button("Watch it happen", move(0))];
+    this.node = el("section.sv-inspector.sv-card", { "data-inspector": true }, el("header", this.title, controls), this.body);
+  }
+
+  show(race, lane, index, animate = false) {
+    const shown = this.#shown;
+    if (!animate && shown?.race === race && shown.lane === lane && shown.index === index) return;
+    this.#shown = { race, lane, index };
+    const step = race.lanes[lane].steps[index];
+    this.body.classList.toggle("is-animated", animate);
+    if (!step) {
+      this.title.textContent = "Inside a pass";
+      return fill(this.body, el("p.sv-quiet", "Click any token or chart point to open the pass that made it."));
+    }
+    const guesses = step.tokens.filter(isGuess).length;
+    const { gained } = race.lanes[lane].points[index];
+    this.title.textContent = `Pass ${index + 1} of the ${lane} lane: ${counted(guesses, "guess", "guesses")} in, ${counted(gained, "token")} out`;
+    const story = guesses
+      ? "The draft guessed one token at a time. The target read all the guesses in a single pass, which gave its answer for every row at once. Only the comparison goes in order."
+      : "With no guesses to read, a whole pass of the target yields one token.";
+    fill(
+      this.body,
+      el("div", el("p.sv-quiet", story), staircase(step, race.textBefore(lane, index), race.settings)),
+      timing(race, lane, index),
+    );
+  }
+}
+
+function timing(race, lane, index) {
+  const step = race.lanes[lane].steps[index];
+  const { tokens, gained } = race.lanes[lane].points[index];
+  const took = step.draft_seconds + step.target_seconds;
+  const replaced = lane === "plain" ? [] : race.lanes.plain.steps.slice(tokens - gained, tokens).map((plain) => plain.target_seconds);
+  const plainTook = replaced.reduce((sum, seconds) => sum + seconds, 0);
+  const block = (seconds, kind) => el(`span.${kind}`, { style: `width:${(100 * seconds) / Math.max(took, plainTook)}%` });
+  const complete = replaced.length === gained;
+  return el(
+    ".sv-timing",
+    el("h3", "Where the time went"),
+    el("p", "This step: ", el("b", duration(took))),
+    el(".sv-blocks", step.draft_seconds > 0 && block(step.draft_seconds, "for-draft"), block(step.target_seconds, `for-${lane}`)),
+    el(
+      "p.sv-keys",
+      lane !== "plain" && el("span.sv-key", { style: "--key:var(--sv-draft)" }, `draft ${duration(step.draft_seconds)}`),
+      el("span.sv-key", { style: `--key:var(--sv-${lane})` }, `one target pass ${duration(step.target_seconds)}`),
+    ),
+    complete && [
+      el("p", `The ${counted(gained, "plain pass", "plain passes")} it replaced: `, el("b", duration(plainTook))),
+      el(".sv-blocks", replaced.map((seconds) => block(seconds, "for-plain"))),
+      el("p", el("b", `${took <= plainTook ? "Saved" : "Lost"} ${duration(Math.abs(plainTook - took))}.`)),
+    ],
+    lane !== "plain" && !complete && el("p.sv-quiet", "The plain lane did not get this far."),
+    index === 0 && el("p.sv-quiet", `A first pass also reads the ${race.head.prompt_tokens} tokens of input.`),
+  );
+}

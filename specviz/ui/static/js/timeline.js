@@ -1,0 +1,70 @@
+// The playhead: one time, on both lanes' clocks, that drives the panes, the charts and the inspector.
+
+export class Timeline {
+  time = 0;
+  speed = 1;
+  playing = false;
+  live = false; // the race is still arriving
+  following = false; // and the playhead stays at its end
+  race = null;
+  #frame = 0;
+
+  constructor(onchange) {
+    this.onchange = onchange;
+  }
+
+  load(race, live) {
+    Object.assign(this, { race, live, following: live, time: 0 });
+    this.pause(live);
+  }
+
+  grew(live) {
+    if (this.following) this.time = this.race.seconds;
+    this.live = live;
+    this.following &&= live;
+    this.onchange();
+  }
+
+  seek(time) {
+    this.time = Math.min(Math.max(time, 0), this.race.seconds);
+    this.pause(this.live && this.time === this.race.seconds);
+  }
+
+  /** To the next or the previous pass of the speculative lane. */
+  step(direction) {
+    const { points } = this.race.lanes.speculative;
+    const done = this.race.stepsBy("speculative", this.time);
+    const onOne = points[done - 1]?.time === this.time;
+    if (direction > 0) this.seek(points[done]?.time ?? Infinity);
+    else this.seek(points[done - (onOne ? 2 : 1)]?.time ?? 0);
+  }
+
+  toggle() {
+    if (this.playing || this.following) this.pause();
+    else this.play();
+  }
+
+  play() {
+    if (this.time >= this.race.seconds) this.time = 0;
+    this.playing = true;
+    let last = performance.now();
+    const tick = () => {
+      const now = performance.now();
+      this.time = Math.min(this.time + ((now - last) / 1000) * this.speed, this.race.seconds);
+      last = now;
+      if (this.time === this.race.seconds) return this.pause(this.live);
+      this.#frame = requestAnimationFrame(tick);
+      this.onchange();
+    };
+    cancelAnimationFrame(this.#frame);
+    this.#frame = requestAnimationFrame(tick);
+    this.onchange();
+  }
+
+  pause(follow = false) {
+    cancelAnimationFrame(this.#frame);
+    this.playing = false;
+    this.following = follow;
+    this.onchange();
+  }
+}
