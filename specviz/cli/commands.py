@@ -1,0 +1,145 @@
+"""One function for each command. Each imports what it needs, so that replaying a file loads no torch or Gradio."""
+
+import json
+import re
+from argparse import Namespace
+from contextlib import closing
+from typing import Any
+
+from specviz import events, files, presets
+from specviz import prompts as prompt_sources
+from specviz import run as runs
+from specviz.cli import terminal
+from specviz.cli.arguments import decoding_options
+from specviz.compare import comparison as comparisons
+from specviz.compare.report import as_csv, report
+from specviz.errors import SpecvizError
+from specviz.settings import LOOKUP, check_whole
+from specviz.ui import export
+
+
+def serve(options: Namespace) -> None:
+    from specviz.ui.app import build
+
+    if options.port is not None:
+        check_whole("port", options.port, 1, 65535)
+    demo = build(options.target, options.draft, options.host)
+    try:
+        demo.launch(server_port=options.port, inbrowser=options.open)
+    except OSError:
+        raise SpecvizError("Cannot listen there: the port is taken, or the host is not this machine.") from None
+
+
+def race(options: Namespace) -> None:
+    settings = presets.settings(options.prompt, options.target, options.draft, **decoding_options(options))
+    _check_outputs(options.out)
+    from specviz.engine.race import race_events
+
+    run = None
+    try:
+        with closing(race_events(settings)) as source, terminal.Status() as status:
+            for event in events.filling(source):
+                if isinstance(event, events.Progress):
+                    status.show(event)
+                elif isinstance(event, runs.Run):
+                    run = event
+                    status.clear()
+                elif event.lane == "speculative" and not options.json:
+                    terminal.print_step(event.step)
+    finally:  # Ctrl-C keeps what has been decoded
+        if run and options.out:
+            run.save(options.out)
+    assert run
+    _print_json(run.summary()) if options.json else terminal.print_result(run)
+
+
+def replay(options: Namespace) -> None:
+    data = files.read_bytes(options.file, files.MAX_SAVED_BYTES)
+    if re.search(rb'"format"\s*:\s*"specviz-comparison"', data):
+        _show_comparison(comparisons.parse(data), options)
+        return
+    run = runs.parse(data)
+    if options.csv:
+        raise SpecvizError("--csv is for a comparison, and this file is a run.")
+    if options.html:
+        files.write_text(options.html, export.run_page(run))
+    if options.json:
+        _print_json(run.summary())
+    elif not options.html:
+        for step in run.speculative.steps:
+            terminal.print_step(step)
+        terminal.print_result(run)
+
+
+def compare(options: Namespace) -> None:
+    chosen = prompt_sources.load(options.prompts)
+    if options.limit is not None:
+        check_whole("limit", options.limit, 1, 1_000_000)
+    settings = presets.settings("each prompt", options.target, **decoding_options(options))
+    comparison = comparisons.plan(settings, options.draft or [settings.draft, LOOKUP], chosen[: options.limit])
+    _check_outputs(options.out, options.html, options.csv)
+    from specviz.compare.measure import Measurement
+    from specviz.engine.batch import batch_events, preview
+
+    try:
+        if not options.json:
+            names = [candidate.name for candidate in comparison.candidates]
+            terminal.print_previews(terminal.with_progress(preview(settings, names)))
+        terminal.with_progress(Measurement(comparison, batch_events).run())
+    finally:  # a stop or a failure keeps what has finished
+        if comparison.results:
+            if options.out:
+                files.write_text(options.out, files.to_json(comparisons.document(comparison)))
+            _show_comparison(comparison, options)
+
+
+def prompts(options: Namespace) -> None:
+    _print_json([vars(prompt) for prompt in prompt_sources.load(options.file)])
+
+
+def bench(options: Namespace) -> None:
+    if options.synthetic and (options.target or options.draft):
+        raise SpecvizError("Give either --synthetic or models, not both.")
+    settings = presets.settings("each prompt", options.target, options.draft, **decoding_options(options))
+    from specviz import bench as benchmark
+    from specviz.engine.guard import guarded
+
+    plan = benchmark.Plan(
+        settings,
+        options.also_length,
+        options.synthetic,
+        options.agreement,
+        options.prompt_tokens,
+        options.repeats,
+        options.peer_tokens,
+    )
+    figures = terminal.with_progress(guarded(benchmark.bench)(plan))
+    _print_json(figures) if options.json else terminal.print_bench(figures)
+
+
+def deploy(options: Namespace) -> None:
+    from specviz import deploy as deployment
+
+    space = deployment.Space(options.space, options.hardware, options.target, options.draft or [])
+    if options.dry_run:
+        print(deployment.dry_run(space, options.dry_run))
+    else:
+        print(terminal.with_progress(deployment.deploy(space)))
+
+
+def _show_comparison(comparison: comparisons.Comparison, options: Namespace) -> None:
+    figures = report(comparison)
+    if options.html:
+        files.write_text(options.html, export.comparison_page(comparison))
+    if options.csv:
+        files.write_text(options.csv, as_csv(figures))
+    _print_json(figures) if options.json else terminal.print_comparison(figures)
+
+
+def _check_outputs(*paths: str | None) -> None:
+    for path in filter(None, paths):
+        files.check_writable(path)
+
+
+def _print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))

@@ -1,0 +1,128 @@
+"""`specviz deploy`: create or update a Hugging Face Space from this package, and wait until it runs."""
+
+import re
+import tempfile
+import time
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub as hub
+from huggingface_hub.errors import HfHubHTTPError
+
+import specviz
+from specviz.deploy.contents import write_space
+from specviz.errors import SpecvizError, first_line, quoted
+from specviz.events import Progress, Work
+
+ZERO_GPU = "zero-a10g"
+UNDER_WAY = ("BUILDING", "RUNNING_BUILDING", "APP_STARTING", "RUNNING_APP_STARTING")
+POLL_SECONDS = 2
+NOTICE_SECONDS = 30  # for the Hub to notice a commit: until then it reports the last build's stage
+PATIENCE_SECONDS = 3600
+LOG_LINES = 60
+
+_PART = r"\w[\w.-]{0,95}"
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    hardware: str | None  # None keeps an existing Space's, and gives a new one ZeroGPU
+    target: str | None
+    drafts: list[str]
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(f"{_PART}/{_PART}", self.name, re.ASCII) or re.search(r"--|\.\.|[.-]$", self.name):
+            raise SpecvizError(f"A Space is named OWNER/NAME, not {quoted(self.name)}.")
+        known = [hardware.value for hardware in hub.SpaceHardware]
+        if self.hardware not in (None, *known):
+            raise SpecvizError(f"There is no hardware {quoted(self.hardware)}. There is: {', '.join(known)}.")
+        for model in filter(None, [self.target, *self.drafts]):
+            if not re.fullmatch(f"({_PART}/)?{_PART}", model, re.ASCII) or (Path(model) / "config.json").exists():
+                raise SpecvizError(f"A Space loads models from the Hub, and {quoted(model)} is not a Hub id.")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        chosen = {"SPECVIZ_TARGET": self.target, "SPECVIZ_DRAFTS": ",".join(self.drafts)}
+        return {name: value for name, value in chosen.items() if value}
+
+
+def dry_run(space: Space, folder: str) -> str:
+    count = write_space(Path(folder))
+    variables = "".join(f"\nVariable: {name}={value}" for name, value in space.variables.items())
+    return f"Wrote the {count} files of {space.name} to {folder}.\nHardware: {space.hardware or ZERO_GPU}{variables}"
+
+
+def deploy(space: Space) -> Work[str]:
+    """Returns the address of the running Space."""
+    if not hub.get_token():
+        raise SpecvizError("No Hugging Face token was found. Run `hf auth login`, or set HF_TOKEN to a write token.")
+    api = hub.HfApi()
+    try:
+        yield Progress(f"Uploading to {space.name}")
+        commit = _upload(api, space)
+        stage, reason = yield from _wait(api, space.name, commit)
+    except HfHubHTTPError as error:
+        raise _explain(space, error) from None
+    except SpecvizError:
+        raise
+    except Exception as error:  # whichever HTTP library the client uses
+        raise SpecvizError(f"Cannot reach the Hub: no network, or it is not answering ({first_line(error)}).") from None
+    address = f"{api.endpoint}/spaces/{space.name}"
+    if stage == "RUNNING":
+        return address
+    raise SpecvizError(f"The Space is not running ({stage}): {address}\n{reason}{_log(api, space.name, stage)}".strip())
+
+
+def _upload(api: hub.HfApi, space: Space) -> str:
+    hardware = hub.SpaceHardware(space.hardware or ZERO_GPU)
+    existed = api.repo_exists(space.name, repo_type="space")
+    if not existed:
+        api.create_repo(space.name, repo_type="space", space_sdk="gradio", space_hardware=hardware)
+    elif space.hardware:
+        api.request_space_hardware(space.name, hardware)
+    for name, value in space.variables.items():
+        api.add_space_variable(space.name, name, value)
+    with tempfile.TemporaryDirectory() as folder:
+        write_space(Path(folder))
+        return api.upload_folder(
+            repo_id=space.name,
+            repo_type="space",
+            folder_path=folder,
+            delete_patterns="specviz/*",  # what an earlier version left, and nothing of the owner's
+            commit_message=f"Deploy specviz {specviz.__version__}",
+        ).oid
+
+
+def _wait(api: hub.HfApi, name: str, commit: str) -> Work[tuple[str, str]]:
+    started, noticed = time.monotonic(), False
+    while (waited := time.monotonic() - started) < PATIENCE_SECONDS:
+        runtime = api.get_space_runtime(name)
+        stage = str(getattr(runtime.stage, "value", runtime.stage))
+        if stage not in UNDER_WAY and (noticed or runtime.raw.get("sha") == commit or waited > NOTICE_SECONDS):
+            return stage, str(runtime.raw.get("errorMessage") or "")
+        noticed = noticed or stage in UNDER_WAY
+        yield Progress(f"Building the Space: {stage.lower().replace('_', ' ')}, {waited:.0f} s")
+        time.sleep(POLL_SECONDS)
+    return "still building after an hour", ""
+
+
+def _log(api: hub.HfApi, name: str, stage: str) -> str:
+    if stage not in ("BUILD_ERROR", "RUNTIME_ERROR"):
+        return ""
+    try:
+        lines = deque(api.fetch_space_logs(name, build=stage == "BUILD_ERROR"), maxlen=LOG_LINES)
+    except Exception as error:
+        return f"\nIts log could not be fetched ({first_line(error)})."
+    return "\nThe end of its log:\n" + "\n".join(line.rstrip() for line in lines)
+
+
+def _explain(space: Space, error: HfHubHTTPError) -> SpecvizError:
+    status, said = error.response.status_code, error.server_message or first_line(error)
+    causes = {
+        401: "The Hub refused the token. Run `hf auth login` again",
+        402: "The account's plan does not cover this hardware",
+        403: f"The token has no permission to write to {space.name}",
+    }
+    return SpecvizError(f"{causes.get(status, 'The Hub refused the request')} (HTTP {status}: {said}).")

@@ -1,0 +1,42 @@
+"""The files of a Space. They are chosen by what they are, not by what to leave out, so no secret can come along."""
+
+import shutil
+from pathlib import Path
+
+from specviz.errors import SpecvizError
+
+PACKAGE = Path(__file__).parents[1]
+TEMPLATE = Path(__file__).with_name("template")
+PATTERNS = (
+    "**/*.py",
+    "presets.toml",
+    "prompts/suites.toml",
+    "recordings/*.json",
+    "ui/static/js/*.js",
+    "ui/static/css/*.css",
+    "ui/static/*.svg",
+)
+NOT_RUN_THERE = ("deploy", "cli", "__main__.py", "bench.py")
+
+
+def space_files() -> dict[str, Path]:
+    """Each path in the Space, and the file that goes there."""
+    found = {"app.py": TEMPLATE / "app.txt", **{name: TEMPLATE / name for name in ("README.md", "requirements.txt")}}
+    for file in sorted(file for pattern in PATTERNS for file in PACKAGE.glob(pattern)):
+        parts = file.relative_to(PACKAGE).parts
+        if parts[0] not in NOT_RUN_THERE and not any(part.startswith(".") for part in parts):
+            found["/".join(["specviz", *parts])] = file
+    return found
+
+
+def write_space(folder: Path) -> int:
+    files = space_files()
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise SpecvizError(f"{folder} is not empty. Name a new or empty folder.")
+        for path, source in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / path)
+    except OSError as error:
+        raise SpecvizError(f"Cannot write to {folder}: {str(error.strerror).lower()}.") from None
+    return len(files)
