@@ -15,7 +15,11 @@ from specviz.compare import measure
 from specviz.compare.advice import recipes
 from specviz.compare.comparison import Candidate, Result
 from specviz.compare.report import as_csv, report
-from specviz.engine.batch import batch_events, preview
+from specviz.engine import store
+from specviz.engine.batch import batch_events
+from specviz.engine.decode import Decoder
+from specviz.engine.preview import preview
+from specviz.events import Job
 from specviz.prompts import Prompt
 from specviz.run import Lane, PassCost, Setup, Step, Token
 
@@ -30,14 +34,43 @@ def reopened(comparison):
 
 def test_each_prompt_has_one_plain_run_and_the_order_rotates():
     comparison = planned([tiny.folder(), "lookup"])
-    events.finish(measure.Measurement(comparison, batch_events).run())
-    own = tiny.folder()
-    assert [r.draft for r in comparison.results[:9]] == [None, own, "lookup", own, "lookup", None, "lookup", None, own]
+    own, firsts = tiny.folder(), []
+
+    def batches(settings, jobs):
+        firsts.append(jobs[0].draft)
+        return batch_events(settings, jobs)
+
+    events.finish(measure.Measurement(comparison, batches).run())
+    assert firsts[1:4] == [None, own, "lookup"]
+    assert [result.prompt for result in comparison.results if result.draft is None] == [0, 1, 2]
     rows = report(comparison)["rows"]
-    assert sorted(rows[0]["measured"]) == [2, 4, 8] and list(rows[1]["measured"]) == [4]
+    assert sorted(rows[0]["measured"]) == [2, 4, 8]
     assert all(row["identical"] for row in rows)
     assert next(row for row in rows if row["draft"] == own)["alpha"] == 1
     assert comparison.finished and reopened(comparison) == comparison
+
+
+def test_the_lane_whose_clock_is_behind_goes_next(monkeypatch):
+    step, lanes, turns = Decoder.step, set(), []
+
+    def watched(decoder):
+        lanes.add(decoder)
+        turns.append(decoder.seconds == min(lane.seconds for lane in lanes if lane.stop_reason is None))
+        assert len(lanes) == 3 or decoder.seconds == 0
+        return step(decoder)
+
+    monkeypatch.setattr(Decoder, "step", watched)
+    seen = list(batch_events(tiny.settings(), [Job(), Job("lookup", 2), Job(tiny.folder(), 2)]))
+    assert len(turns) > 24 and all(turns) and sum(isinstance(event, events.Finished) for event in seen) == 3
+
+
+def test_drafts_that_do_not_fit_together_run_in_turn(monkeypatch):
+    store.clear()
+    monkeypatch.setenv("SPECVIZ_MEMORY_GB", str(2.5 * tiny.model(tiny.folder()).weight_bytes / 1e9))
+    comparison = planned([tiny.folder(seed=1), tiny.folder(seed=2)], ["one"])
+    events.finish(measure.Measurement(comparison, batch_events).run())
+    assert [(row["prompts"], row["error"]) for row in report(comparison)["rows"]] == [(1, None)] * 2
+    assert len(store._models) == 2
 
 
 def test_a_failing_drafter_and_a_long_prompt_are_reported_while_the_rest_go_on():
@@ -52,7 +85,7 @@ def test_a_failing_drafter_and_a_long_prompt_are_reported_while_the_rest_go_on()
 def test_stopping_keeps_what_has_finished():
     comparison = planned(["lookup"])
     work = measure.Measurement(comparison, batch_events).run()
-    assert next(progress for progress in work if len(comparison.results) == 3).message.endswith("left")
+    assert next(progress for progress in work if len(comparison.results) == 5).message.endswith("left")
     work.close()
     figures = report(reopened(comparison))
     assert figures["rows"][0]["prompts"] == 1 and figures["rows"][0]["speedup_interval"] is None

@@ -79,7 +79,8 @@ def compare(options: Namespace) -> None:
     comparison = comparisons.plan(settings, options.draft or [settings.draft, LOOKUP], chosen[: options.limit])
     _check_outputs(options.out, options.html, options.csv)
     from specviz.compare.measure import Measurement
-    from specviz.engine.batch import batch_events, preview
+    from specviz.engine.batch import batch_events
+    from specviz.engine.preview import preview
 
     try:
         if not options.json:

@@ -1,9 +1,10 @@
-"""Fills a comparison: a warm-up, every drafter on every prompt, then other draft lengths for the leader."""
+"""Fills a comparison: a warm-up, then every drafter on every prompt, and the leader at other draft lengths too."""
 
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from specviz import files
@@ -24,55 +25,59 @@ ROOM_BYTES = files.MAX_SAVED_BYTES - 4 * files.MEGABYTE
 class Measurement:
     def __init__(self, comparison: Comparison, batches: Batches) -> None:
         self._comparison, self._batches = comparison, batches
-        self._seconds = 0.0  # in lanes so far
         self._bytes = len(files.to_json(files.to_data(comparison.prompts)).encode())
 
     def run(self) -> Work[None]:
         """Whenever it yields, the comparison is whole: so stopping keeps what has finished."""
         comparison = self._comparison
         warm_up = replace(comparison.settings, prompt="Hello", raw=True, max_new_tokens=6)
-        yield from self._batch(warm_up, self._jobs(), prompt=None)
-        for prompt in range(len(comparison.prompts)):
-            jobs = self._jobs()
-            turn = prompt % len(jobs)  # no lane is always first, or always after the same one
-            yield from self._on_prompt(prompt, jobs[turn:] + jobs[:turn])
+        yield from self._batch(warm_up, self._jobs(), None, lambda share: Progress("Warming up", share))
+        yield from self._round("Prompt", range(len(comparison.prompts)), lambda p: self._jobs() + self._sweep(p))
         if not comparison.results:
             raise SpecvizError(f"No prompt could be run. {comparison.skipped[0].reason}")
-        leader = ranking.rank(comparison)[0]
-        if leader.speedup is not None:
-            for prompt in comparison.plain_results():
-                jobs = [Job(leader.draft, length) for length in self._sweep()]
-                yield from self._on_prompt(prompt, jobs[::-1] if prompt % 2 else jobs)
+        # A drafter that took the lead late has not been tried at other lengths on the earlier prompts.
+        missed = [prompt for prompt in comparison.plain_results() if self._sweep(prompt)]
+        yield from self._round("Other draft lengths, prompt", missed, self._sweep)
         comparison.finished = True
 
     def _jobs(self) -> list[Job]:
         length = self._comparison.settings.draft_length
         return [Job(), *(Job(c.name, length) for c in self._comparison.candidates if not c.error)]
 
-    def _sweep(self) -> list[int]:
-        return [length for length in SWEEP if length != self._comparison.settings.draft_length]
+    def _sweep(self, prompt: int) -> list[Job]:
+        """The other lengths at which the leader has yet to run on this prompt."""
+        comparison, leader = self._comparison, ranking.leader(self._comparison)
+        done = [r.draft_length for r in comparison.results if (r.prompt, r.draft) == (prompt, leader)]
+        return [Job(leader, k) for k in SWEEP if leader and k not in (*done, comparison.settings.draft_length)]
 
-    def _on_prompt(self, prompt: int, jobs: list[Job]) -> Work[None]:
-        try:
-            settings = replace(self._comparison.settings, prompt=self._comparison.prompts[prompt].prompt)
-        except SpecvizError as error:
-            self._comparison.skipped.append(Skipped(prompt, str(error)))
-            return
-        yield from self._batch(settings, jobs, prompt)
+    def _round(self, stage: str, prompts: Sequence[int], jobs_for: Callable[[int], list[Job]]) -> Work[None]:
+        comparison, started = self._comparison, time.monotonic()
+        for turn, prompt in enumerate(prompts):
+            try:
+                settings = replace(comparison.settings, prompt=comparison.prompts[prompt].prompt)
+            except SpecvizError as error:
+                comparison.skipped.append(Skipped(prompt, str(error)))
+                continue
+            if jobs := jobs_for(prompt):
+                first = turn % len(jobs)  # no lane is always first, or always after the same one
+                progress = partial(_progress, stage, turn, len(prompts), started)
+                yield from self._batch(settings, jobs[first:] + jobs[:first], prompt, progress)
 
-    def _batch(self, settings: Settings, jobs: list[Job], prompt: int | None) -> Work[None]:
+    def _batch(
+        self, settings: Settings, jobs: list[Job], prompt: int | None, progress: Callable[[float], Progress]
+    ) -> Work[None]:
+        share = 0.0
         with closing(self._batches(settings, jobs)) as events:
-            started = time.monotonic()
             for event in events:
                 if isinstance(event, Finished):
                     self._keep(event, prompt)
-                    self._seconds += time.monotonic() - started if prompt is not None else 0
-                    started = time.monotonic()
                 elif isinstance(event, Unfit) and event.draft:
                     self._candidate(event.draft).error = event.reason
                 elif isinstance(event, Unfit) and prompt is not None:
                     self._comparison.skipped.append(Skipped(prompt, event.reason))
-                yield event if isinstance(event, Progress) and event.message else self._progress(prompt)
+                elif isinstance(event, Progress) and not event.message:
+                    share = event.fraction or 0.0
+                yield event if isinstance(event, Progress) and event.message else progress(share)
 
     def _keep(self, finished: Finished, prompt: int | None) -> None:
         comparison, job = self._comparison, finished.job
@@ -97,15 +102,10 @@ class Measurement:
     def _candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self._comparison.candidates if candidate.name == name)
 
-    def _progress(self, prompt: int | None) -> Progress:
-        comparison = self._comparison
-        if prompt is None:
-            return Progress("Warming up")
-        done = len(comparison.results)
-        total = (len(comparison.prompts) - len(comparison.skipped)) * (len(self._jobs()) + len(self._sweep()))
-        total = max(total, done + 1)
-        message = f"Lane {done + 1} of {total}, on prompt {prompt + 1} of {len(comparison.prompts)}"
-        if done:
-            left = self._seconds / done * (total - done)
-            message += f": about {left / 60:.0f} min left" if left > 90 else f": about {left:.0f} s left"
-        return Progress(message, done / total)
+
+def _progress(stage: str, turn: int, turns: int, started: float, share_of_turn: float) -> Progress:
+    message, done = f"{stage} {turn + 1} of {turns}", (turn + share_of_turn) / turns
+    if turn + share_of_turn > 0.5:  # sooner, reading the prompt is most of what has been timed
+        left = (time.monotonic() - started) * (1 - done) / done
+        message += f": about {left / 60:.0f} min left" if left > 90 else f": about {left:.0f} s left"
+    return Progress(message, done)

@@ -44,10 +44,7 @@ class Row:
 
 
 def rank(comparison: Comparison) -> list[Row]:
-    plain, pairs = comparison.plain_results(), defaultdict(list)
-    for result in comparison.results:
-        if result.draft and result.prompt in plain:
-            pairs[result.draft, result.draft_length].append((plain[result.prompt], result))
+    pairs = _pairs(comparison)
     rows = [_row(comparison, candidate, pairs) for candidate in comparison.candidates]
     rows.sort(key=lambda row: -(row.speedup or 0))
     ranked = [row for row in rows if row.speedup is not None]
@@ -59,6 +56,13 @@ def rank(comparison: Comparison) -> list[Row]:
     return rows
 
 
+def leader(comparison: Comparison) -> str | None:
+    """The working drafter that `rank` would put first, or before any result the first listed."""
+    pairs, length = _pairs(comparison), comparison.settings.draft_length
+    working = [candidate.name for candidate in comparison.candidates if not candidate.error]
+    return max(working, key=lambda name: _speedup(pairs[name, length]) if pairs[name, length] else 0, default=None)
+
+
 def contours(comparison: Comparison) -> dict[str, Any]:
     """Predicted speed-up over alpha and draft cost, at each draft length, prefill aside."""
     alphas, costs = [step / 20 for step in range(21)], [step / 20 for step in range(25)]
@@ -68,6 +72,15 @@ def contours(comparison: Comparison) -> dict[str, Any]:
         for length in LENGTHS
     }
     return {"alphas": alphas, "costs": costs, "surfaces": surfaces}
+
+
+def _pairs(comparison: Comparison) -> dict[tuple, list[Pair]]:
+    """By drafter and draft length, in the order of the prompts."""
+    plain, pairs = comparison.plain_results(), defaultdict(list)
+    for result in sorted(comparison.results, key=lambda result: result.prompt):
+        if result.draft and result.prompt in plain:
+            pairs[result.draft, result.draft_length].append((plain[result.prompt], result))
+    return pairs
 
 
 def _row(comparison: Comparison, candidate: Candidate, all_pairs: dict[tuple, list[Pair]]) -> Row:
@@ -87,7 +100,7 @@ def _row(comparison: Comparison, candidate: Candidate, all_pairs: dict[tuple, li
     row.acceptance_by_position = metrics.acceptance_by_position(steps)
     row.predicted = _predict(row, pairs, _pass_costs(comparison))
     for (name, other), others in all_pairs.items():
-        # A length that was stopped part-way has seen other prompts, and cannot stand beside the rest.
+        # A length that has seen only some of the prompts cannot stand beside the rest.
         if name != candidate.name or len(others) != len(pairs):
             continue
         if other != "auto":

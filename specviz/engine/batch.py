@@ -1,10 +1,14 @@
-"""The device's part of a comparison: a few lanes on one prompt, one after another."""
+"""The device's part of a comparison: several lanes on one prompt.
 
+They take turns as a race's two do. Run one after another, a slow spell on the machine would fall on one drafter alone.
+"""
+
+from collections import deque
 from collections.abc import Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 
-from specviz.engine import checkpoint, hardware, store
+from specviz.engine import hardware, store
 from specviz.engine.decode import Decoder, encode_prompt
 from specviz.engine.guard import guarded, out_of_memory
 from specviz.engine.model import Model
@@ -12,11 +16,25 @@ from specviz.engine.race import describe_setup
 from specviz.errors import SpecvizError, first_line
 from specviz.events import Finished, Job, Progress, Unfit, Work
 from specviz.run import Lane
-from specviz.settings import LOOKUP, Settings
+from specviz.settings import Settings
+
+# Each lane has a cache of its own, so lanes whose caches together would pass this many tokens wait for a later heat.
+HEAT_TOKENS = 8192
+
+BatchEvent = Progress | Finished | Unfit
+
+
+@dataclass(eq=False)
+class Entrant:
+    job: Job
+    draft: Model | None
+    decoder: Decoder
+    lane: Lane = field(default_factory=Lane)
+    tokens: int = 0
 
 
 @guarded
-def batch_events(settings: Settings, jobs: Sequence[Job]) -> Generator[Progress | Finished | Unfit, None, None]:
+def batch_events(settings: Settings, jobs: Sequence[Job]) -> Generator[BatchEvent, None, None]:
     """A drafter's failure is an event. The target's is raised, since nothing can go on without it."""
     target = yield from store.target(settings)
     try:
@@ -24,62 +42,67 @@ def batch_events(settings: Settings, jobs: Sequence[Job]) -> Generator[Progress 
     except SpecvizError as error:
         yield Unfit(None, str(error))
         return
-    for job in jobs:
-        try:
-            yield (yield from _run(job, settings, prompt, target))
-        except Exception as error:
-            if job.draft is None:
-                raise
-            yield Unfit(job.draft, first_line(out_of_memory() if hardware.is_out_of_memory(error) else error))
+    waiting = deque(jobs)
+    while waiting:
+        yield from _heat(waiting, len(jobs), settings, prompt, target)
 
 
-def _run(job: Job, settings: Settings, prompt: list[int], target: Model) -> Work[Finished]:
-    draft = None
-    if job.draft:
-        settings = replace(settings, draft=job.draft, draft_length=job.draft_length or settings.draft_length)
-        draft = yield from store.draft(settings, beside=target)
-    lane = Lane()
-    with closing(Decoder("speculative" if job.draft else "plain", settings, prompt, target, draft)) as decoder:
-        while decoder.stop_reason is None:
-            decoder.step().add_to(lane)
-            yield Progress("")  # a chance to stop
+def _heat(
+    waiting: deque[Job], jobs: int, settings: Settings, prompt: list[int], target: Model
+) -> Generator[BatchEvent, None, None]:
+    """Takes as many jobs as fit in memory together, which is usually all, and runs them to their ends."""
+    most = max(2, HEAT_TOKENS // (len(prompt) + settings.max_new_tokens))
+    running: list[Entrant] = []
+    with ExitStack() as stack:
+        while waiting and len(running) < most:
+            rivals = [entrant.draft for entrant in running if entrant.draft]
+            try:
+                running.append((yield from _enter(waiting[0], settings, prompt, target, rivals)))
+                stack.enter_context(closing(running[-1].decoder))
+            except Exception as error:
+                if rivals and isinstance(error, store.NoRoom):
+                    break
+                yield _failure(waiting[0], error)
+            waiting.popleft()
+        while running:
+            entrant = min(running, key=lambda entrant: entrant.decoder.seconds)
+            try:
+                stepped = entrant.decoder.step()
+            except Exception as error:
+                running.remove(entrant)
+                yield _failure(entrant.job, error)
+                continue
+            stepped.add_to(entrant.lane)
+            entrant.tokens += sum(token.in_text for token in stepped.step.tokens)
+            if stepped.stop_reason:
+                running.remove(entrant)
+                yield _finished(entrant, len(prompt), target)
+            lanes_left = len(waiting) + sum(1 - other.tokens / settings.max_new_tokens for other in running)
+            yield Progress("", 1 - lanes_left / jobs)
+
+
+def _enter(job: Job, settings: Settings, prompt: list[int], target: Model, rivals: list[Model]) -> Work[Entrant]:
+    if job.draft is None:
+        return Entrant(job, None, Decoder("plain", settings, prompt, target))
+    settings = replace(settings, draft=job.draft, draft_length=job.draft_length or settings.draft_length)
+    draft = yield from store.draft(settings, target, rivals)
+    return Entrant(job, draft, Decoder("speculative", settings, prompt, target, draft))
+
+
+def _failure(job: Job, error: Exception) -> Unfit:
+    if job.draft is None:
+        raise error
+    return Unfit(job.draft, first_line(out_of_memory() if hardware.is_out_of_memory(error) else error))
+
+
+def _finished(entrant: Entrant, prompt_tokens: int, target: Model) -> Finished:
+    draft = entrant.draft
     return Finished(
-        job,
-        lane,
-        len(prompt),
-        describe_setup(target, decoder),
+        entrant.job,
+        entrant.lane,
+        prompt_tokens,
+        describe_setup(target, entrant.decoder),
         weight_bytes=draft.weight_bytes if draft else 0,
         same_tokenizer=not draft or draft.vocabulary.same_as(target.vocabulary),
         same_vocab_size=not draft or draft.vocab_size == target.vocab_size,
     )
-
-
-@dataclass
-class Preview:
-    name: str
-    parameters: int = 0
-    weight_bytes: int = 0
-    fits: bool = True
-    same_tokenizer: bool | None = None
-    error: str | None = None
-
-
-@guarded
-def preview(settings: Settings, drafts: Sequence[str]) -> Work[list[Preview]]:
-    """The target and then each drafter, judged from configs and tokenizers: no weights are downloaded."""
-    device = hardware.pick_device(settings.device)
-    budget, target = store.budget_bytes(device), (yield from checkpoint.inspect(settings.target))
-    used = target.weight_bytes(store.target_quantization(settings, device), device)
-    previews = [Preview(settings.target, target.parameters, used, used <= budget)]
-    for name in drafts:
-        if name == LOOKUP:
-            previews.append(Preview(name))
-            continue
-        try:
-            draft = yield from checkpoint.inspect(name)
-        except SpecvizError as error:
-            previews.append(Preview(name, fits=False, error=str(error)))
-            continue
-        size, same = draft.weight_bytes("none", device), draft.vocabulary.same_as(target.vocabulary)
-        previews.append(Preview(name, draft.parameters, size, used + size <= budget, same))
-    return previews

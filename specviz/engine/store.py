@@ -3,6 +3,7 @@
 import gc
 import os
 from collections import OrderedDict
+from collections.abc import Sequence
 
 import torch
 
@@ -20,18 +21,25 @@ MOST_MODELS = 8
 _models: OrderedDict[tuple, Model] = OrderedDict()
 
 
+class NoRoom(SpecvizError):
+    """A model does not fit beside those that are in use."""
+
+
 def target(settings: Settings, warm: bool = True) -> Work[Model]:
     device = hardware.pick_device(settings.device)
-    return (yield from _get(settings.target, target_quantization(settings, device), device, None, warm))
+    return (yield from _get(settings.target, target_quantization(settings, device), device, [], warm))
 
 
-def draft(settings: Settings, beside: Model, warm: bool = True) -> Work[Model | None]:
-    """None for prompt lookup. A draft is not quantized: it is small, and 16-bit products are the faster for it."""
+def draft(settings: Settings, beside: Model, rivals: Sequence[Model] = (), warm: bool = True) -> Work[Model | None]:
+    """None for prompt lookup. `rivals` are other drafts that must stay loaded.
+
+    A draft is not quantized: it is small, and 16-bit products are the faster for it.
+    """
     if settings.draft == LOOKUP:
         return None
     device = hardware.pick_device(settings.device)
     device = beside.device if device.type == "cuda" else device
-    return (yield from _get(settings.draft, "none", device, beside, warm))
+    return (yield from _get(settings.draft, "none", device, list({beside, *rivals}), warm))
 
 
 def target_quantization(settings: Settings, device: torch.device) -> str:
@@ -68,7 +76,7 @@ def release_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _get(name: str, quantization: str, device: torch.device, beside: Model | None, warm: bool) -> Work[Model]:
+def _get(name: str, quantization: str, device: torch.device, beside: list[Model], warm: bool) -> Work[Model]:
     key = (_identity(name), quantization, device.type, device.index or 0)
     if key not in _models:
         _models[key] = yield from _load(name, quantization, device, beside)
@@ -88,15 +96,16 @@ def _identity(name: str) -> tuple:
     return (folder, max((file.stat().st_mtime_ns for file in weights if file.exists()), default=0))
 
 
-def _load(name: str, quantization: str, device: torch.device, beside: Model | None) -> Work[Model]:
+def _load(name: str, quantization: str, device: torch.device, beside: list[Model]) -> Work[Model]:
     yield Progress(f"Looking up {name}")
     found = yield from checkpoint.inspect(name)
     needed = found.weight_bytes(quantization, device)
     budget = budget_bytes(torch.device("cuda") if beside and _is_gpu(device) else device)
-    if needed + (beside.weight_bytes if beside else 0) > budget:
-        raise SpecvizError(
+    in_use = sum(model.weight_bytes for model in beside)
+    if needed + in_use > budget:
+        raise NoRoom(
             f"Not enough memory for {name}: its weights need {needed / GIGABYTE:.1f} GB"
-            + (f" beside the target's {beside.weight_bytes / GIGABYTE:.1f} GB" if beside else "")
+            + (f" beside the target's {in_use / GIGABYTE:.1f} GB" if beside else "")
             + f", and the bound is {budget / GIGABYTE:.1f} GB. Choose a smaller model, or raise SPECVIZ_MEMORY_GB."
         )
     folder = yield from hub.fetch(name)
@@ -120,13 +129,13 @@ def _load(name: str, quantization: str, device: torch.device, beside: Model | No
     return model
 
 
-def _evict(room: float, device: torch.device, keep: Model | None) -> None:
+def _evict(room: float, device: torch.device, keep: list[Model]) -> None:
     if machine.on_zero_gpu():  # what start-up loaded cannot be loaded again
         return
     evicted = False
     for key in list(_models):
         used = sum(model.weight_bytes for model in _models.values() if _is_gpu(model.device) == _is_gpu(device))
-        if (used > room or len(_models) >= MOST_MODELS) and _models[key] is not keep:
+        if (used > room or len(_models) >= MOST_MODELS) and _models[key] not in keep:
             del _models[key]
             evicted = True
     if evicted:

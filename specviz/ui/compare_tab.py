@@ -19,16 +19,16 @@ def build(service: Service) -> None:
     with gr.Column(elem_classes="sv-form"):
         with gr.Row(elem_classes="sv-pickers"):
             fields = {
-                "target": controls.model_picker("Big model", service.targets, service, scale=2),
+                "target": controls.model_picker("Big model", service.targets, service),
                 "drafts": controls.model_picker(
                     "Small models",
                     models,
                     service,
                     value=models[: service.limits.drafters - 1],
                     multiselect=True,
-                    scale=5,
+                    scale=7,
                 ),
-                "lookup": gr.Checkbox(True, label="Lookup too", scale=0, min_width=120),
+                "lookup": gr.Checkbox(True, label="Prompt lookup", scale=0, min_width=140, elem_classes="sv-lookup"),
                 "quantization": controls.precision_picker(service),
             }
         fields["prompts"] = browser.mount("prompt_picker", service, value={"suite": "quick"})

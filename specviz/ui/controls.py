@@ -43,7 +43,7 @@ def more_settings(new_tokens: int, draft_length: int | str) -> Fields:
             "repetition_penalty": number("Repetition penalty", Settings.repetition_penalty, "1 is off", 0.1),
             "lenience": number("Lenience", Settings.lenience, "Below 1 alters the text", 0.1),
             "seed": gr.Textbox("", label="Seed", info="Empty is random", max_lines=1, min_width=140),
-            "raw": gr.Checkbox(False, label="Skip the chat template", min_width=140),
+            "raw": gr.Checkbox(False, label="Raw prompt", info="No chat template", min_width=140),
         }
 
 

@@ -41,7 +41,7 @@ def build(service: Service, demo: gr.Blocks) -> None:
     place = controls.queue_place()
     player = browser.mount("race_tab", service, elem_id="sv-race")
 
-    def race(*values: Any) -> Generator[Message, None, None]:
+    def live_race(*values: Any) -> Generator[Message, None, None]:
         live = LiveRace()
         yield from stream(live.updates(service, controls.read(fields, values)), live.view)
 
@@ -49,7 +49,7 @@ def build(service: Service, demo: gr.Blocks) -> None:
         return [_from_link(request.query_params.get(name), control) for name, control in fields.items()]
 
     inputs = list(fields.values())
-    races = [controls.on_device(trigger, race, inputs, player, place) for trigger in (start.click, prompt.submit)]
+    races = [controls.on_device(trigger, live_race, inputs, player, place) for trigger in (start.click, prompt.submit)]
     controls.stops(stop, races, player)
     demo.load(follow_link, outputs=inputs, queue=False, **controls.INTERNAL)
 

@@ -63,7 +63,7 @@ class Service:
 
     def preview(self, comparison: comparisons.Comparison) -> Work[list[dict[str, Any]]]:
         yield Progress("Reading the models' configs")
-        from specviz.engine.batch import preview
+        from specviz.engine.preview import preview
 
         found = yield from preview(comparison.settings, [candidate.name for candidate in comparison.candidates])
         return [vars(model) for model in found]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 WIDEST = 16
-SPARE_CACHES = 3  # two lanes, and a model that drafts for itself
+SPARE_CACHES = 7  # the lanes of a usual comparison
 
 
 class FixedCache(Protocol):

@@ -79,7 +79,7 @@ export function outputIsUnchanged(_race, { story }) {
 export function lenience(race, recordings) {
   const missesOf = (from) => from.lanes.speculative.steps.flatMap(({ tokens }) =>
     tokens.filter((token) => isGuess(token) && token.target_top?.length && token.target_prob != null && (token.outcome === "rejected" || token.forgiven)));
-  const shown = !race.settings.temperature && missesOf(race).length > 2 ? race : recordings.lenient;
+  const shown = race.settings.lenience < 1 && !race.settings.temperature && missesOf(race).length > 2 ? race : recordings.lenient;
   const closeness = (token) => token.target_prob / token.target_top[0][1];
   const misses = missesOf(shown).sort((a, b) => closeness(b) - closeness(a));
   const [list, count] = [el(".sv-swaps"), el("p", { "aria-live": "polite" })];
@@ -88,7 +88,7 @@ export function lenience(race, recordings) {
     const passes = (token) => control.value() < 1 && closeness(token) >= control.value();
     fill(list, misses.slice(0, 8).map((token) =>
       el("span", chip(labelOf(token), passes(token) ? "accepted" : "rejected"), " for ", chip(token.target_top[0][0]), el("span.sv-quiet", ` ${percent(closeness(token))} as likely`))));
-    fill(count, el("b", `${misses.filter(passes).length} of ${misses.length}`), " near misses would be kept.");
+    fill(count, el("b", `${misses.filter(passes).length} of ${misses.length}`), " guesses that were not the target’s first choice would be kept. The closest:");
   }
   update();
   const example = race.settings.lenience < 1 ? race : recordings.lenient;
@@ -100,6 +100,6 @@ export function lenience(race, recordings) {
       "More guesses survive, but the text is no longer the big model’s own. So it is off unless you set it, and a lenient run is always marked.",
     ],
     exhibit: [control.node, count, list, el("p.sv-callout", el("b", `A lenient run: ${figures[0].value}. `), notes.find((note) => note.startsWith("Lenience")))],
-    source: `Misses recorded from ${shown.label}. Lenient run: ${example.label}.`,
+    source: shown === example ? `Recorded from ${shown.label}.` : `Misses recorded from ${shown.label}. Lenient run: ${example.label}.`,
   };
 }

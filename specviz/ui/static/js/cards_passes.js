@@ -8,14 +8,15 @@ import { topChoices } from "./tooltip.js";
 export function plainDecoding(race) {
   const { steps, points } = race.lanes.plain;
   const stage = el(".sv-stage", { "aria-live": "polite" });
-  let passes = 0;
+  let passes = Math.min(steps.length, 4) - 1;
   function pass() {
     passes = (passes % Math.min(steps.length, 16)) + 1;
     const [token] = steps[passes - 1].tokens;
     fill(
       stage,
+      el("p.sv-quiet", `Asked: “${race.settings.prompt.slice(0, 120)}”`),
       el("p.sv-chips", steps.slice(0, passes).map((step, index) => chip(labelOf(step.tokens[0]), index === passes - 1 ? "newest" : "plain"))),
-      token.target_top && topChoices(token.target_top, labelOf(token)),
+      token.target_top && el("div", el("p.sv-quiet", "What this pass thought could come next"), topChoices(token.target_top, labelOf(token))),
       el("p", el("b", `${counted(passes, "pass", "passes")}, ${counted(passes, "token")}`), `, ${duration(points[passes - 1].time)} so far`),
     );
   }

@@ -66,7 +66,7 @@ export class ComparisonCharts {
     const widest = Math.max(0.5, ...rows.map((row) => row.draft_cost * 1.5));
     const point = (row) => this.#trace(row, "alpha %{y:.0%}, cost %{x:.3f}", {
       x: [row.draft_cost], y: [row.alpha], mode: "markers+text", text: [plainText(this.comparison.nameOf(row.draft))],
-      textposition: "middle right", textfont: { color: colour("ink") }, cliponaxis: false,
+      textposition: "top right", textfont: { color: colour("ink") }, cliponaxis: false,
     });
     return {
       data: [contour(0.5, 6, 0.5, 1), contour(1, 1.1, 1, 2), ...rows.map(point)],

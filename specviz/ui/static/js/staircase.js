@@ -6,7 +6,8 @@ import { topChoices } from "./tooltip.js";
 
 /** The last few words, then the guesses that this row has read. */
 export function wordsSoFar(before, guesses) {
-  const tail = before.replace(/\s+/g, " ").slice(-24).trimEnd();
+  const line = before.replace(/\s+/g, " ").trimEnd();
+  const tail = line.length > 26 ? line.slice(-26).replace(/^\S* (?=.{8})/, "") : line;
   return el(
     "span.sv-so-far",
     el("span.sv-before", tail ? `…${tail}` : "(the input)"),
