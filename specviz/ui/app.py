@@ -33,6 +33,8 @@ class App(gr.Blocks):
         shared = options.get("share") or os.environ.get("GRADIO_SHARE", "").lower() == "true"
         if shared or limits.for_host(host) is limits.PUBLIC:
             self.service.limits = limits.PUBLIC
+        # Otherwise Gradio summarises its statistics with pandas as each event starts, on the cores being timed.
+        os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
         self.queue(max_size=self.service.limits.queue, api_open=False)
         mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
         route = f"/{browser.STATIC_ROUTE}"

@@ -31,7 +31,7 @@ def build(service: Service) -> None:
                 "lookup": gr.Checkbox(True, label="Prompt lookup", scale=0, min_width=140, elem_classes="sv-lookup"),
                 "quantization": controls.precision_picker(service),
             }
-        fields["prompts"] = browser.mount("prompt_picker", service, value={"suite": "quick"})
+        fields["prompts"] = browser.mount("prompt_picker", service, value={"suite": "quick"}, label="Prompts")
         fields |= controls.more_settings(DEFAULT_NEW_TOKENS, DEFAULT_DRAFT_LENGTH)
         with gr.Row(elem_classes="sv-actions"):
             start = gr.Button("Compare", variant="primary", scale=0, min_width=110)

@@ -65,7 +65,7 @@ export class ComparisonCharts {
     });
     const widest = Math.max(0.5, ...rows.map((row) => row.draft_cost * 1.5));
     const point = (row) => this.#trace(row, "alpha %{y:.0%}, cost %{x:.3f}", {
-      x: [row.draft_cost], y: [row.alpha], mode: "markers+text", text: [plainText(this.comparison.nameOf(row.draft))],
+      x: [row.draft_cost], y: [row.alpha], mode: innerWidth > 600 ? "markers+text" : "markers", text: [plainText(this.comparison.nameOf(row.draft))],
       textposition: "top right", textfont: { color: colour("ink") }, cliponaxis: false,
     });
     return {

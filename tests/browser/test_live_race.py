@@ -1,0 +1,81 @@
+import time
+from collections import Counter
+
+import served
+import tiny
+from actions import copied, download, press, run_until, shown
+from playwright.sync_api import expect
+
+import specviz
+
+
+def test_a_race_streams_into_both_panes_and_saves_as_it_ran(visit, tmp_path):
+    page = visit("?max_new_tokens=40&draft_length=4")
+    page.get_by_label("Prompt", exact=True).fill(tiny.PROMPT)
+    with served.counted_steps(pause=0.05):
+        run_until(page, "Race", "running")
+        expect(page.locator("[data-verdict]")).to_contain_text("Same text so far")
+        expect(page.locator("[data-verdict]")).to_contain_text("Identical text")
+    expect(page.locator("#sv-race .sv-badge")).to_have_text("Your run")
+    run = specviz.load(download(page, "Download", tmp_path / "run.json"))
+    summary = run.summary()
+    assert summary["speculative"]["token_ids"] == tiny.generate(tiny.folder(), tokens=40)
+    drawn = page.locator("[data-lane=speculative] [data-outcome]").evaluate_all(
+        "all => all.map(t => t.dataset.outcome)"
+    )
+    assert drawn == [token.outcome for step in run.speculative.steps for token in step.tokens]
+    assert len(Counter(drawn)) >= 4
+    assert copied(page, "plain") == copied(page, "speculative") == summary["plain"]["text"]
+    page.wait_for_function("document.querySelector('.sv-charts .sv-plot').data[0].y.length === 40")
+
+
+def test_bad_input_gets_a_message_loses_nothing_and_the_next_race_works(visit):
+    page = visit("?top_p=7&max_new_tokens=5")
+    page.get_by_label("Prompt", exact=True).fill("my own words")
+    run_until(page, "Race", "error")
+    expect(page.get_by_role("alert")).to_contain_text("top_p must be")
+    expect(page.get_by_label("Prompt", exact=True)).to_have_value("my own words")
+    expect(page.locator("#sv-race .sv-badge")).to_have_text("Recording")
+    press(page, "More settings ▼")
+    page.get_by_role("spinbutton", name="Top-p").fill("1")
+    run_until(page, "Race")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(shown(page, "plain")).to_have_count(5)
+
+
+def test_work_ends_with_stop_or_a_closed_tab_and_the_next_visitor_sees_their_place(visit):
+    pages = [visit(f"?prompt={name}&max_new_tokens={n}") for name, n in [("a", 500), ("b", 500), ("c", 3)]]
+    stops, closes, last = pages
+    with served.counted_steps(pause=0.2) as steps:
+        run_until(stops, "Race", "running")
+        run_until(closes, "Race", "waiting")
+        expect(closes.locator(".sv-queue:visible").first).to_contain_text("queue: 1/1")
+        run_until(last, "Race", "waiting")
+        expect(last.locator(".sv-queue:visible").first).to_contain_text("queue: 2/2")
+        served.wait_for(lambda: len(steps) > 5)
+        with stops.expect_response("**/cancel"):
+            press(stops, "Stop")
+        at_stop = steps.count("a")
+        expect(stops.locator("#sv-race .sv-badge")).to_have_text("Your run, cut short")
+        served.wait_for(lambda: steps.count("b") > 5)
+        closes.close()
+        at_close = steps.count("b")
+        expect(last.locator("#sv-race .sv")).to_have_attribute("data-state", "done")
+        time.sleep(0.5)
+    assert steps.count("a") <= at_stop + 1 and steps == sorted(steps)
+    assert steps.count("b") <= at_close + 6  # the server looks for a closed connection about once a second
+    expect(last.locator(".sv-source q")).to_have_text("c")
+    run_until(stops, "Race", "running")
+    press(stops, "Stop")
+
+
+def test_nodes_and_listeners_level_off_over_ten_long_races(visit):
+    page = visit("?max_new_tokens=1000&draft_length=4")
+    devtools, counts = page.context.new_cdp_session(page), []
+    for _ in range(10):
+        run_until(page, "Race")
+        page.wait_for_function("document.querySelector('.sv-charts .sv-plot').data[0].y.length === 1000")
+        devtools.send("HeapProfiler.collectGarbage")
+        counts.append(devtools.send("Memory.getDOMCounters"))
+    for kind in ("nodes", "jsEventListeners"):
+        assert min(count[kind] for count in counts[7:]) <= 1.02 * max(count[kind] for count in counts[1:3]), counts
