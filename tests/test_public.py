@@ -11,6 +11,7 @@ import tiny
 from gradio_client.exceptions import AppError
 
 from specviz.ui import limits
+from specviz.ui.app import build
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +129,7 @@ def test_a_password_guards_the_page_and_the_endpoint():
             gradio_client.Client(demo.local_url, auth=("me", "wrong"), verbose=False)
         client = gradio_client.Client(demo.local_url, auth=("me", "sésame"), verbose=False)
         assert client.predict("a", max_new_tokens=2, api_name="/race")["identical"]
+
+
+def test_an_owner_may_offer_lookup_alone():
+    assert build(tiny.folder(), ["lookup"], "0.0.0.0").service.drafts == ["lookup"]

@@ -15,7 +15,7 @@ INTERNAL: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidde
 
 def model_picker(label: str, names: list[str], service: Service, **options: Any) -> gr.Dropdown:
     choices = [("Prompt lookup (no model)" if name == LOOKUP else name, name) for name in names]
-    options = {"value": names[0], "scale": 3, "min_width": 250, **options}
+    options = {"value": next(iter(names), None), "scale": 3, "min_width": 250, **options}
     return gr.Dropdown(choices, label=label, allow_custom_value=service.limits.any_model, **options)
 
 
@@ -68,7 +68,7 @@ def on_device(
 ) -> Any:
     """Run `handler` when the device is free. The module in `output` hears of the click at once."""
     trigger(None, js=_signal(output, "asked"), **INTERNAL)
-    return trigger(
+    event = trigger(
         handler,
         inputs,
         output,
@@ -78,6 +78,8 @@ def on_device(
         show_progress="minimal",
         show_progress_on=place,
     )
+    event.failure(None, js=_signal(output, "failed"), **INTERNAL)
+    return event
 
 
 def stops(button: gr.Button, events: list[Any], output: gr.HTML) -> None:

@@ -12,7 +12,7 @@ def run_until(page, button, state="done"):
     root = page.locator("#sv-race .sv:visible, #sv-compare .sv:visible")
     root.evaluate("root => delete root.dataset.state")
     press(page, button)
-    expect(root).to_have_attribute("data-state", state, timeout=120_000)
+    expect(root).to_have_attribute("data-state", state, timeout=60_000)
 
 
 def download(page, button, path):

@@ -37,10 +37,20 @@ def test_bad_input_gets_a_message_loses_nothing_and_the_next_race_works(visit):
     expect(page.get_by_label("Prompt", exact=True)).to_have_value("my own words")
     expect(page.locator("#sv-race .sv-badge")).to_have_text("Recording")
     press(page, "More settings ▼")
-    page.get_by_role("spinbutton", name="Top-p").fill("1")
+    top_p = page.get_by_role("spinbutton", name="Top-p")
+    expect(top_p).to_have_value("7")
+    top_p.click()
+    top_p.fill("1")
     run_until(page, "Race")
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(shown(page, "plain")).to_have_count(5)
+
+
+def test_a_full_queue_says_so(visit, demo, monkeypatch):
+    page = visit()
+    monkeypatch.setattr(demo._queue, "max_size", 0)
+    run_until(page, "Race", "error")
+    expect(page.locator("#sv-race .sv-error")).to_contain_text("queue is full")
 
 
 def test_work_ends_with_stop_or_a_closed_tab_and_the_next_visitor_sees_their_place(visit):

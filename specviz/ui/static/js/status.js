@@ -16,6 +16,10 @@ export class Status {
     Object.assign(this, { root, onend });
     root.addEventListener("asked", () => this.#job || this.#show("waiting", "Waiting for the device"));
     root.addEventListener("stopped", () => this.#end("stopped"));
+    root.addEventListener("failed", () => {
+      this.#end("error");
+      this.fail("The server could not take this on: its queue is full, or the connection was lost. Try again shortly.");
+    });
   }
 
   /** Calls `draw(view, isFirst)` unless the message belongs to a job that is over. */
