@@ -24,6 +24,11 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.0%}"
 
 
+def slowdown(speedup: float) -> str:
+    """Never rounded up to 1.00, which would read as no loss."""
+    return f"{min(speedup, 0.99):.2f}× slowdown"
+
+
 def counted(number: int, one: str, many: str) -> str:
     return f"{number:,} {one if number == 1 else many}"
 
@@ -59,7 +64,7 @@ def _about_the_speed(speedup: float | None, plain: Tally, speculative: Tally, fi
     caption = f"{speculative.tokens_per_second:.1f} against {plain.tokens_per_second:.1f} tok/s"
     caption += "" if finished else " so far"
     if speedup < 1:
-        return Figure(f"{min(speedup, 0.99):.2f}× slowdown", caption, "bad")
+        return Figure(slowdown(speedup), caption, "bad")
     return Figure(f"{speedup:.2f}× faster", caption, "good")
 
 

@@ -31,6 +31,11 @@ def test_the_public_limits_apply_beyond_loopback(host):
     assert limits.for_host("127.0.0.1") is limits.for_host("localhost") is limits.for_host("[::1]") is limits.LOCAL
 
 
+def test_an_owner_behind_a_proxy_can_ask_for_them(monkeypatch):
+    monkeypatch.setenv("SPECVIZ_PUBLIC", "1")
+    assert limits.for_host("127.0.0.1") is limits.PUBLIC
+
+
 def test_race_is_the_only_endpoint_and_is_documented(client):
     listed = client.view_api(return_format="dict")
     assert list(listed["named_endpoints"]) == ["/race"] and not listed["unnamed_endpoints"]

@@ -9,7 +9,7 @@ from specviz.compare.advice import CARRIES_OVER, advise
 from specviz.compare.comparison import Comparison
 from specviz.compare.ranking import rank
 from specviz.machine import GIGABYTE
-from specviz.verdict import percent
+from specviz.verdict import percent, slowdown
 
 COLUMNS = (
     "Speed-up",
@@ -47,7 +47,7 @@ def cells(row: dict[str, Any]) -> list[str]:
         return []
     interval, cost = row["speedup_interval"], row["draft_cost"]
     return [
-        f"{row['speedup']:.2f}×" + (" slowdown" if row["speedup"] < 1 else ""),
+        slowdown(row["speedup"]) if row["speedup"] < 1 else f"{row['speedup']:.2f}×",
         f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "n/a",
         percent(row["alpha"]),
         percent(row["acceptance_rate"]),

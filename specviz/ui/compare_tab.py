@@ -24,7 +24,7 @@ def build(service: Service) -> None:
                     "Small models",
                     models,
                     service,
-                    value=models[: service.limits.drafters - 1],
+                    value=models[:2],
                     multiselect=True,
                     scale=7,
                 ),
@@ -46,7 +46,7 @@ def build(service: Service) -> None:
 
     def compare(*values: Any) -> Generator[Message, None, None]:
         live = LiveComparison(service, controls.read(fields, values))
-        yield from stream(live.measure(), live.view)
+        yield from stream(live.measure(), live.view, gap=0.7)  # drawing each message takes CPU from the lanes
 
     inputs = list(fields.values())
     events = [

@@ -1,6 +1,7 @@
 """What a visitor may ask for. The server checks these itself, whatever the page's controls allow."""
 
 import ipaddress
+import os
 from dataclasses import dataclass
 
 from specviz import files, machine, prompts, settings
@@ -46,4 +47,5 @@ def for_host(host: str) -> Limits:
         private = host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         private = False
-    return LOCAL if private and not machine.on_space() else PUBLIC
+    proxied = os.environ.get("SPECVIZ_PUBLIC", "").lower() not in ("", "0", "false")
+    return LOCAL if private and not proxied and not machine.on_space() else PUBLIC

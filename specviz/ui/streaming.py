@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Any
 
@@ -11,13 +11,13 @@ from specviz.errors import SpecvizError
 from specviz.events import Progress
 
 Message = dict[str, Any]
-SHORTEST_GAP = 0.1  # seconds between messages
 
 
-def stream(updates: Generator[Progress | None, None, None], snapshot: Any) -> Generator[Message, None, None]:
+def stream(updates: Generator[Progress | None, None, None], snapshot: Callable[[], Any], gap: float = 0.1) -> Generator[Message, None, None]:
     """Messages of {id, status, view}, where `snapshot()` gives the view. An update of None has no progress to show.
 
-    Gradio can only stop a generator at a yield, so messages keep coming even when nothing has changed.
+    Gradio can only stop a generator at a yield, so messages keep coming, `gap` seconds apart, even when nothing
+    has changed.
     """
     identity, due = secrets.token_hex(8), 0.0
 
@@ -32,7 +32,7 @@ def stream(updates: Generator[Progress | None, None, None], snapshot: Any) -> Ge
                 previous, stage = stage, update and update.message.partition(":")[0]
                 if (now := time.monotonic()) >= due or stage != previous:
                     sent = message("running", update.message, update.fraction) if update else message("running")
-                    due = now + max(SHORTEST_GAP, 10 * (time.monotonic() - now))  # long runs are costly to view
+                    due = now + max(gap, 10 * (time.monotonic() - now))  # long runs are costly to view
                     yield sent
     except SpecvizError as error:
         yield message("error", str(error))

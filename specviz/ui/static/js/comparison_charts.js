@@ -64,9 +64,9 @@ export class ComparisonCharts {
       line: { color: colour(width > 1 ? "muted" : "edge"), width, smoothing: 1 },
     });
     const widest = Math.max(0.5, ...rows.map((row) => row.draft_cost * 1.5));
-    const point = (row) => this.#trace(row, "alpha %{y:.0%}, cost %{x:.3f}", {
+    const point = (row, rank) => this.#trace(row, "alpha %{y:.0%}, cost %{x:.3f}", {
       x: [row.draft_cost], y: [row.alpha], mode: innerWidth > 600 ? "markers+text" : "markers", text: [plainText(this.comparison.nameOf(row.draft))],
-      textposition: "top right", textfont: { color: colour("ink") }, cliponaxis: false,
+      textposition: rank % 2 ? "bottom right" : "top right", textfont: { color: colour("ink") }, cliponaxis: false,
     });
     return {
       data: [contour(0.5, 6, 0.5, 1), contour(1, 1.1, 1, 2), ...rows.map(point)],
