@@ -128,3 +128,15 @@ def test_the_quick_suite_has_one_prompt_of_each_kind():
     assert [prompt.category for prompt in prompts.load("quick")] == kinds
     with pytest.raises(SpecvizError, match="the suites are"):
         prompts.load("poetry")
+
+
+def test_a_code_fence_around_the_whole_file_is_not_a_prompt():
+    assert prompts.parse(b"```csv\nprompt\nOne\n```\n", "a.csv") == [prompts.Prompt("One")]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(b"prompt\nA stray\0 NUL\n", "NUL bytes"), (b"category\nchat", "only one")]
+)
+def test_a_file_that_could_only_be_misread_is_refused(data, cause):
+    with pytest.raises(SpecvizError, match=cause):
+        prompts.parse(data, "a.csv")

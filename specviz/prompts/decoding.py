@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 
 from specviz.errors import SpecvizError
@@ -28,7 +29,10 @@ def decode(data: bytes) -> str:
     if "\0" in text:
         raise SpecvizError("The file is not text: it has NUL bytes.")
     # Files that were joined end to end carry a mark at each joint, and old DOS tools end on Ctrl-Z.
-    return ("\n" + text.replace("\r\n", "\n").replace("\r", "\n")).replace("\n\ufeff", "\n")[1:].removesuffix("\x1a")
+    text = ("\n" + text.replace("\r\n", "\n").replace("\r", "\n")).replace("\n\ufeff", "\n")[1:].removesuffix("\x1a")
+    # Copied from a chat, a whole file sits in a code fence. Its line is left blank, so that line numbers hold.
+    fenced = re.fullmatch(r"```(?:csv|tsv|jsonl?|te?xt)?(\n.*\n)```", text.rstrip(), re.DOTALL)
+    return fenced[1] if fenced and "\n```" not in fenced[1] else text
 
 
 def filled_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -38,7 +42,7 @@ def filled_lines(text: str) -> Iterator[tuple[int, str]]:
 
 def _unmarked_encoding(data: bytes) -> str:
     even, odd = data[0:4096:2].count(0), data[1:4096:2].count(0)
-    if even or odd:
+    if max(even, odd) > max(1, len(data[:4096]) // 40):  # a stray NUL or two must not garble an 8-bit file
         return "utf-16-le" if odd > even else "utf-16-be"
     # Any valid multi-byte sequence means UTF-8: reading a file that mixes the two as Windows-1252 would garble it.
     return "utf-8" if data.isascii() or not data.decode(errors="ignore").isascii() else "windows-1252"

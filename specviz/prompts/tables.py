@@ -89,7 +89,9 @@ def _headless(text: str, delimiters: str) -> Iterator[Prompt]:
                 f"No column is named prompt or question: line {wide[0][0]} has {listed(wide[0][1])}. "
                 "Name the column that holds the prompts."
             )
-    for _, cells in _rows(text, NO_DELIMITER):
+    for line, cells in _rows(text, NO_DELIMITER):
+        if line == 1 and cells[0].lower() == "category":
+            raise SpecvizError("No column is named prompt or question: the only one is 'category'.")
         yield Prompt(cells[0] or " ".join(cells).strip())
 
 

@@ -13,7 +13,9 @@ from specviz.events import Progress
 Message = dict[str, Any]
 
 
-def stream(updates: Generator[Progress | None, None, None], snapshot: Callable[[], Any], gap: float = 0.1) -> Generator[Message, None, None]:
+def stream(
+    updates: Generator[Progress | None, None, None], snapshot: Callable[[], Any], gap: float = 0.1
+) -> Generator[Message, None, None]:
     """Messages of {id, status, view}, where `snapshot()` gives the view. An update of None has no progress to show.
 
     Gradio can only stop a generator at a yield, so messages keep coming, `gap` seconds apart, even when nothing

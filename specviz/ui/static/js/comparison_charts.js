@@ -69,7 +69,7 @@ export class ComparisonCharts {
       textposition: rank % 2 ? "bottom right" : "top right", textfont: { color: colour("ink") }, cliponaxis: false,
     });
     return {
-      data: [contour(0.5, 6, 0.5, 1), contour(1, 1.1, 1, 2), ...rows.map(point)],
+      data: [contour(0.5, 0.6, 1, 1), contour(1, 1.1, 1, 2), contour(1.5, 6, 0.5, 1), ...rows.map(point)],
       x: { title: "draft cost (one guess ÷ one plain pass)", range: [-0.01, widest], showgrid: false },
       y: { title: "alpha", range: [0, 1], tickformat: ".0%", showgrid: false },
       keys: [[`predicted speed-up at length ${this.length.value()}, if every pass drafts`, "edge"]],

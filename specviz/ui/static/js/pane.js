@@ -90,8 +90,7 @@ export class Pane {
 
   #scrollTo(step) {
     const bottom = step ? step.offsetTop + step.offsetHeight + 16 : 0;
-    const { scrollTop, clientHeight } = this.text;
-    if (bottom > scrollTop + clientHeight || bottom < scrollTop + 48) this.text.scrollTop = bottom - clientHeight;
+    this.text.scrollTop = bottom - this.text.clientHeight;
   }
 
   #key(event, onopen) {
