@@ -92,6 +92,10 @@ def test_remote_code_is_never_run(copy):
     assert not (copy / "ran").exists()
 
 
+def test_no_kernels_are_fetched_from_the_hub():
+    assert not tiny.model(tiny.folder()).network.use_kernels
+
+
 def test_a_folder_that_changes_is_loaded_again(copy):
     before = race(target=copy).summary()["plain"]["token_ids"]
     shutil.copyfile(Path(tiny.folder(seed=1)) / "model.safetensors", copy / "model.safetensors")

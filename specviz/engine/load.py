@@ -35,8 +35,9 @@ def load_network(
     if quantized or (device.type == "cuda" and not machine.on_zero_gpu()):
         options["device_map"] = _device_map(checkpoint.weight_bytes(quantization, device), device)
     try:
+        # By default transformers fetches and runs kernels from the Hub on a GPU, and fails where it cannot.
         network, report = AutoModelForCausalLM.from_pretrained(
-            folder, trust_remote_code=False, output_loading_info=True, **options
+            folder, trust_remote_code=False, use_kernels=False, output_loading_info=True, **options
         )
     except Exception as error:
         if hardware.is_out_of_memory(error):
