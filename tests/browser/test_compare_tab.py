@@ -47,7 +47,7 @@ def test_a_users_file_is_shown_measured_and_reopened(visit, tmp_path):
 
 def test_rows_fill_in_live_and_stop_keeps_them(visit, tmp_path):
     page = visit("?tab=compare")
-    with served.counted_steps(pause=0.01):
+    with served.counted_steps(pause=0.03):
         run_until(page, "Compare", "running")
         expect(page.locator("[data-draft]").first).to_contain_text("1 of 1")
         expect(page.locator("#sv-compare .sv-progress")).to_contain_text("left")

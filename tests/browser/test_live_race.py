@@ -12,7 +12,7 @@ import specviz
 def test_a_race_streams_into_both_panes_and_saves_as_it_ran(visit, tmp_path):
     page = visit("?max_new_tokens=40&draft_length=4")
     page.get_by_label("Prompt", exact=True).fill(tiny.PROMPT)
-    with served.counted_steps(pause=0.05):
+    with served.counted_steps(pause=0.1):
         run_until(page, "Race", "running")
         expect(page.locator("[data-verdict]")).to_contain_text("Same text so far")
         expect(page.locator("[data-verdict]")).to_contain_text("Identical text")
