@@ -36,7 +36,8 @@ class Measurement:
         if not comparison.results:
             raise SpecvizError(f"No prompt could be run. {comparison.skipped[0].reason}")
         # A drafter that took the lead late has not been tried at other lengths on the earlier prompts.
-        missed = [prompt for prompt in comparison.plain_results() if self._sweep(prompt)]
+        leader = ranking.leader(comparison)
+        missed = [prompt for prompt in comparison.plain_results() if self._untried(leader, prompt)]
         yield from self._round("Other draft lengths, prompt", missed, self._sweep)
         comparison.finished = True
 
@@ -45,8 +46,11 @@ class Measurement:
         return [Job(), *(Job(c.name, length) for c in self._comparison.candidates if not c.error)]
 
     def _sweep(self, prompt: int) -> list[Job]:
+        return self._untried(ranking.leader(self._comparison), prompt)
+
+    def _untried(self, leader: str | None, prompt: int) -> list[Job]:
         """The other lengths at which the leader has yet to run on this prompt."""
-        comparison, leader = self._comparison, ranking.leader(self._comparison)
+        comparison = self._comparison
         done = [r.draft_length for r in comparison.results if (r.prompt, r.draft) == (prompt, leader)]
         return [Job(leader, k) for k in SWEEP if leader and k not in (*done, comparison.settings.draft_length)]
 
