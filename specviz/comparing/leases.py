@@ -53,12 +53,12 @@ class LeasedMeasurement:
 def _measure(
     comparison: Comparison, options: dict[str, Any], backend: Backend, seconds: float
 ) -> Generator[Progress | Grown, None, None]:
-    measurement, sent, done = Measurement(comparison, backend, **options), _counts(comparison), 0
+    measurement, sent, done = Measurement(comparison, backend, **options), comparison.counts(), 0
 
     def grown() -> Grown:
         nonlocal sent, done
         news = replace(_from(comparison, sent), prompts=[])
-        sent, done = _counts(comparison), measurement.prompts_done
+        sent, done = comparison.counts(), measurement.prompts_done
         return Grown(news, dict(measurement.reused))
 
     with closing(measurement.run(seconds)) as work:
@@ -67,10 +67,6 @@ def _measure(
                 yield grown()
             yield progress
     yield grown()
-
-
-def _counts(comparison: Comparison) -> dict[str, int]:
-    return {name: len(getattr(comparison, name)) for name in GROWING}
 
 
 def _from(comparison: Comparison, starts: dict[str, int]) -> Comparison:

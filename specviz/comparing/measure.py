@@ -63,13 +63,15 @@ class Measurement:
         self._timeline = Timeline(history)
         self._revisions: dict[str, str] = {}
         self._deadline, self._longest = math.inf, 0.0
+        self._counts_at_start = comparison.counts()
         self.prompts_done = 0  # counted once for scoring, and again for racing
         self.reused = {"answers": 0}
 
     def run(self, seconds: float = math.inf) -> Work[None]:
         """Whenever it yields, the comparison is whole: so stopping keeps what has finished.
 
-        It stops by itself, unfinished, before a prompt that might outlast `seconds`. It always does one.
+        It stops by itself, unfinished, before a prompt that might outlast `seconds`, but never before it has added a
+        result: reading earlier answers back into the history adds none.
         """
         comparison, self._deadline = self._comparison, time.monotonic() + seconds
         yield from self._describe()
@@ -309,7 +311,7 @@ class Measurement:
             if not lacks(prompt):
                 continue
             share, began = 0.0, time.monotonic()
-            if self.prompts_done and began + MARGIN * self._longest > self._deadline:
+            if began + MARGIN * self._longest > self._deadline and self._comparison.counts() != self._counts_at_start:
                 return False
             yield report(turn, share)
             with closing(work(prompt)) as events:

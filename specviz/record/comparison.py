@@ -81,6 +81,9 @@ class Comparison:
         """Whether any drafter draws on the answers to earlier prompts."""
         return any(drafters.named(each.name).learns for each in self.candidates if not each.error)
 
+    def counts(self) -> dict[str, int]:
+        return {name: len(getattr(self, name)) for name in GROWING}
+
     def candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)
 

@@ -103,6 +103,14 @@ def test_a_comparison_that_is_carried_on_learns_as_one_that_was_not():
     assert [seen for seen, _ in report(whole)["rows"][0]["by_requests_seen"]] == list(range(1, 9))
 
 
+def test_every_lease_adds_a_result_though_its_set_up_has_used_all_its_time():
+    comparison, added = planned(["lookup", "suffix"], TEXTS[:3], confirm=1), []
+    while not comparison.finished and len(added) < 10:
+        events.finish(measure.Measurement(comparison, tiny.BACKEND).run(seconds=0))
+        added.append((len(comparison.answers), len(comparison.results)))
+    assert added == [(1, 0), (2, 0), (3, 0), (3, 2), (3, 4), (3, 6)]
+
+
 def test_a_repeated_prompt_gains_nothing_from_its_first_answer():
     first, again = (
         measured(["suffix"], ["same", "Same "], confirm=0).scores[:1],
