@@ -8,8 +8,9 @@ import numpy as np
 
 from specviz.request.settings import MAX_DRAFT_LENGTH
 
-Outcome = Literal["gain", "loss", "level"]
+Outcome = Literal["faster", "slower", "same", "unknown"]
 
+USEFUL = 1.05  # a smaller ratio, either way, is not worth acting on
 TIMING = 0.01  # two lanes that do the same work differ by this much, however steadily they run
 PREDICTION = 0.1  # predicted times aim to be this close to raced ones, and no number of prompts narrows that
 FASTEST = MAX_DRAFT_LENGTH + 1  # no pass gains more tokens
@@ -27,9 +28,13 @@ def around(speedup: float, margin: float) -> list[float]:
 
 
 def outcome(interval: list[float] | None) -> Outcome:
-    if interval is None or interval[0] <= 1 <= interval[1]:
-        return "level"
-    return "gain" if interval[0] > 1 else "loss"
+    """What an interval for a speed-up shows. Every verdict comes from here, and too little evidence is "unknown"."""
+    if interval is None:
+        return "unknown"
+    low, high = interval
+    if low >= 1 / USEFUL and high <= USEFUL:
+        return "same"
+    return "faster" if low > 1 else "slower" if high < 1 else "unknown"
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def of_run(run: Run) -> Savings | None:
     found = gain.of_run(run)
     if not found or "stopped" in (run.plain.stop_reason, run.speculative.stop_reason):
         return None
-    if found.outcome == "level":
+    if found.outcome in ("same", "unknown"):
         return _none(run.setup.draft_bytes, "predicted" if run.reconstructed else "measured")
     writing, one_pass = metrics.after_prefill([run.speculative]), metrics.plain_pass_seconds([run.plain])
     gains = []

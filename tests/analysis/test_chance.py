@@ -120,8 +120,8 @@ def noisy_race(dice, speedup):
 
 def test_a_race_seldom_calls_noise_a_gain_or_a_loss_and_finds_a_fifth():
     dice = np.random.default_rng(0)
-    assert np.mean([gain.of_run(noisy_race(dice, 1)).outcome != "level" for _ in range(400)]) <= 0.05
-    assert np.mean([gain.of_run(noisy_race(dice, 1.2)).outcome == "gain" for _ in range(100)]) >= 0.95
+    assert np.mean([gain.of_run(noisy_race(dice, 1)).outcome in ("faster", "slower") for _ in range(400)]) <= 0.05
+    assert np.mean([gain.of_run(noisy_race(dice, 1.2)).outcome == "faster" for _ in range(100)]) >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -140,11 +140,11 @@ def test_a_level_race_is_no_difference_everywhere(run):
     assert (result["headline"], result["tone"]) == ("Same answer, no difference in speed", "neutral")
     assert (result["figures"][0]["value"], result["figures"][0]["tone"]) == ("No difference", "neutral")
     assert "no difference" in saved["sentence"] and {figure["tone"] for figure in saved["figures"]} == {"neutral"}
-    assert (reading["outcome"], reading["decode_speedup"], saved["gains"]) == ("level", None, [])
+    assert (reading["outcome"], reading["decode_speedup"], saved["gains"]) == ("unknown", None, [])
 
 
 def test_a_row_whose_interval_covers_one_is_no_difference_in_its_cells_and_its_verdict():
     figures = report(raced({"only": [1.95, 2.06, 2.0, 2.02]}))
     (row,) = figures["rows"]
-    assert (row["outcome"], row["loses_on"], cells(row)[1]) == ("level", [], "0.99×, no difference")
+    assert (row["outcome"], row["loses_on"], cells(row)[1]) == ("unknown", [], "0.99×, no difference")
     assert "no difference" in figures["verdict"] and figures["savings"] is None

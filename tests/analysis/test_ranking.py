@@ -69,7 +69,7 @@ def test_a_drafter_that_had_nothing_kept_is_not_advised_however_its_lane_timed()
         ours.lane = replace(ours.lane, steps=[replace(comparison.results[0].lane.steps[0], target_seconds=0.8)] * 10)
     figures = report(comparison)
     (row,) = figures["rows"]
-    assert row["speedup"] > 1.2 and (row["speedup_interval"][0], row["outcome"]) == (1, "level")
+    assert row["speedup"] > 1.2 and (row["speedup_interval"][0], row["outcome"]) == (1, "unknown")
     assert "made no guess, and so no difference" in figures["verdict"]
 
 
@@ -153,7 +153,7 @@ def test_a_gain_is_advised_only_if_it_holds_without_the_answers_that_loop(others
     for answer in comparison.answers[:30]:
         answer.loops = True
     figures = report(comparison)
-    assert figures["rows"][0]["outcome"] == "gain" and bool(figures["draft"]) == advised
+    assert figures["rows"][0]["outcome"] == "faster" and bool(figures["draft"]) == advised
     assert ("rests on answers that loop" in figures["verdict"]) != advised
 
 
@@ -186,7 +186,7 @@ def test_a_busy_machine_gives_no_advice():
 
 def test_a_sure_gain_is_advised_before_a_larger_one_that_may_be_chance():
     figures = report(raced({"wild": [1.01, 1.01, 1.01, 3], "steady": [1.6] * 4}))
-    assert [(row["draft"], row["outcome"]) for row in figures["rows"]] == [("wild", "level"), ("steady", "gain")]
+    assert [(row["draft"], row["outcome"]) for row in figures["rows"]] == [("wild", "unknown"), ("steady", "faster")]
     assert figures["verdict"].startswith("Use steady")
 
 
@@ -200,7 +200,7 @@ def test_a_race_that_belies_its_prediction_stands_and_takes_the_other_lengths_wi
     (row,) = figures["rows"]
     assert row["raced"] and row["predicted_speedup"] > 3 and figures["verdict"].startswith("Do not speculate")
     assert max(row["predicted"].values()) == pytest.approx(row["speedup"]) == 2 / 2.02
-    assert {at["outcome"] for at in row["by_length"].values()} <= {"level", "loss"}
+    assert {at["outcome"] for at in row["by_length"].values()} <= {"unknown", "slower"}
 
 
 def test_a_row_at_its_best_length_is_the_peak_of_its_chart_or_says_that_it_is_not():

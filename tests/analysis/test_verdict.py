@@ -223,7 +223,7 @@ def test_the_stated_causes_of_a_loss_add_up_to_it(run, cause):
         for clause in reason.split(";")
         for seconds in re.findall(r"([\d.]+) s\b", clause)
     ]
-    assert cause in reason and found.outcome == "loss"
+    assert cause in reason and found.outcome == "slower"
     assert sum(signed) == pytest.approx(found.plain_seconds / found.speedup - found.plain_seconds, abs=0.02)
 
 

@@ -29,7 +29,7 @@ def by_preference(rows: list[DrafterRow]) -> list[DrafterRow]:
     """The decision is about the first. A gain that is sure comes before a larger one that may be chance."""
 
     def standing(row: DrafterRow) -> tuple[bool, ...]:
-        return row.gains_without_loops and row.outcome == "gain", bool(_gains(row)), bool(row.speedup), not row.error
+        return row.gains_without_loops and row.outcome == "faster", bool(_gains(row)), bool(row.speedup), not row.error
 
     return sorted(rows, key=standing, reverse=True)
 
@@ -50,7 +50,7 @@ def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
     length = length if row.draft_length == "auto" else row.draft_length
     assert comparison.setup
     commands = of_comparison(comparison, row.draft, length, comparison.setup.quantization)
-    if row.outcome != "gain":  # another engine or machine may still gain
+    if row.outcome != "faster":  # another engine or machine may still gain
         return Advice(without_a_gain(row), caveats, recipes=commands)
     if row.loses_on:
         caveats.insert(0, f"It is slower than plain decoding on {_listed(row.loses_on)}.")
@@ -70,13 +70,13 @@ def no_advice(comparison: Comparison, row: DrafterRow) -> str | None:
     if not row.speedup_interval:
         repeated = ", however often it is repeated," if row.prompts > 1 else ""
         return f"No advice yet: one prompt{repeated} gives no interval. Compare on more."
-    if row.outcome == "gain" and not row.gains_without_loops:
+    if row.outcome == "faster" and not row.gains_without_loops:
         return f"No advice: the gain of {name} rests on answers that loop. Compare on more prompts, or on others."
     return None
 
 
 def _gains(row: DrafterRow) -> list[AtLength]:
-    return [figures for figures in (row, *row.by_length.values()) if figures.outcome == "gain"]
+    return [figures for figures in (row, *row.by_length.values()) if figures.outcome == "faster"]
 
 
 def without_a_gain(row: DrafterRow, where: str = "on this machine") -> str:
@@ -92,7 +92,7 @@ def without_a_gain(row: DrafterRow, where: str = "on this machine") -> str:
         return f"{do_not} made no guess, and so no difference."
     if not row.acceptance_rate:
         return f"{do_not} had no guess accepted."
-    if row.outcome == "loss":
+    if row.outcome == "slower":
         return f"{do_not} {ran}."
     verdict = f"{do_not} {ran}: no difference beyond chance."
     could_pay = row.speedup_interval and row.speedup > 1 and row.speedup_interval[1] > 1 + NOTABLE

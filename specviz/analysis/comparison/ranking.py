@@ -36,7 +36,7 @@ class AtLength:
     alpha: float | None = None
     acceptance_rate: float | None = None
     drafting_share: float | None = None
-    outcome: Outcome = "level"
+    outcome: Outcome = "unknown"
 
 
 @dataclass(kw_only=True)
@@ -164,11 +164,11 @@ class _Line:
             row.by_requests_seen = [(some[-1] + 1, on(some).tokens / on(some).passes) for some in stretches]
         row.loses_on = [name for name, speedup in row.by_category.items() if speedup < SLOWER and sums.drafted]
         sound = sorted(set(prompts) - set(evidence.looping(prompts)))
-        row.gains_without_loops = len(sound) == len(prompts) and row.outcome == "gain"
+        row.gains_without_loops = len(sound) == len(prompts) and row.outcome == "faster"
         if 0 < len(sound) < len(prompts):
             rest = self._sample(row.draft_length, row.raced, sound)
             row.speedup_without_loops = rest.speedup
-            row.gains_without_loops = intervals.outcome(rest.interval()) == "gain"
+            row.gains_without_loops = intervals.outcome(rest.interval()) == "faster"
         row.acceptance_by_position, missed = evidence.guesses(self._entry, row.draft_length, prompts)
         row.most_missed = [(text[:LONGEST_NAME], count) for text, count in missed.most_common(8)]
 

@@ -91,7 +91,7 @@ def cells(row: dict[str, Any]) -> list[str]:
     interval, cost, writing, error = (
         row[key] for key in ("speedup_interval", "draft_cost", "decode_speedup", "prediction_error")
     )
-    level = row["outcome"] == "level"
+    level = row["outcome"] in ("same", "unknown")
     worded = times if level else times_or_slowdown
     return [
         str(row["draft_length"]),

@@ -70,9 +70,9 @@ def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
     if verdict := advice.no_advice(comparison, row):
         return Advice(verdict, caveats)
     found = of_comparison(comparison, row.draft, row.draft_length, "none")
-    if row.outcome != "gain" and (comparison.draft_costs or not row.acceptance_rate):
+    if row.outcome != "faster" and (comparison.draft_costs or not row.acceptance_rate):
         return Advice(advice.without_a_gain(row, "on this server"), caveats, recipes=found)
-    if row.outcome != "gain":
+    if row.outcome != "faster":
         return Advice(f"No advice yet: {name} gives {gives}, which may be chance. Compare on more prompts.", caveats)
     caveats.append("The server does not tell its precision: add its own flags to the commands.")
     return Advice(f"Try {name} first: it gives {gives}.", caveats, None, row.draft, row.draft_length, found)

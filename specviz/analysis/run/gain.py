@@ -33,8 +33,8 @@ def of_run(run: Run) -> Gain | None:
     margin = intervals.PREDICTION if run.reconstructed else _margin(run)
     interval = None if margin is None else intervals.around(speedup, max(margin, intervals.TIMING))
     outcome = intervals.outcome(interval)
-    if not hides_passes(run.speculative) and (not ours.drafted or (outcome == "gain" and not ours.accepted)):
-        outcome = "level"  # whatever the clocks say, speculation did not do it
+    if not hides_passes(run.speculative) and (not ours.drafted or (outcome == "faster" and not ours.accepted)):
+        outcome = "unknown"  # whatever the clocks say, speculation did not do it
     return Gain(speedup, interval, outcome, speedup * ours.seconds, ours.tokens == Tally.of(run.plain.steps).tokens)
 
 

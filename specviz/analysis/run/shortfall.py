@@ -19,11 +19,11 @@ CAUSES = {
 
 def why_little_gain(run: Run) -> str | None:
     found, speculative = gain.of_run(run), Tally.of(run.speculative.steps)
-    if found is None or (found.speedup >= CLEAR_GAIN and found.outcome == "gain"):
+    if found is None or (found.speedup >= CLEAR_GAIN and found.outcome == "faster"):
         return None
     if speculative.tokens < SHORTEST_ANSWER:
         return f"The answer has only {counted(speculative.tokens, 'token', 'tokens')}, too few for guessing to pay."
-    lost = found.outcome == "loss"
+    lost = found.outcome == "slower"
     if found.speedup >= CLEAR_GAIN and speculative.accepted:
         return "The timings were too uneven to tell the lanes apart. Race again with less else running, or more tokens."
     if not lost and (reason := _prefill_dominated(run, speculative)):

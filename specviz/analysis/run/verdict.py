@@ -84,7 +84,7 @@ def verdict(run: Run) -> Verdict:
 
 
 def _margin(found: Gain) -> str:
-    if found.outcome == "level":
+    if found.outcome in ("same", "unknown"):
         return "no difference in speed"
     # Of unequal answers, the shorter would finish first at any speed.
     return faster_or_slowdown(found.speedup) if found.equal_lengths else f"at {times(found.speedup)} the speed"
@@ -96,9 +96,9 @@ def _about_the_speed(run: Run, found: Gain | None, speculative: Tally, finished:
     caption = f"{speculative.tokens_per_second:.1f} against {speed(speculative.tokens / found.plain_seconds)}"
     caption += " at equal length" if finished and not found.equal_lengths else ""
     caption += ", predicted" if run.reconstructed else "" if finished else " so far"
-    if found.outcome == "level":
+    if found.outcome in ("same", "unknown"):
         return Figure("speed", "No difference", f"beyond chance: {caption}")
-    return Figure("speed", faster_or_slowdown(found.speedup), caption, "good" if found.outcome == "gain" else "bad")
+    return Figure("speed", faster_or_slowdown(found.speedup), caption, "good" if found.outcome == "faster" else "bad")
 
 
 def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
@@ -106,7 +106,7 @@ def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
     writing = metrics.decode_speedup([run.plain], [run.speculative])
     if not writing or not found:
         return None
-    if found.outcome != "level":
+    if found.outcome in ("faster", "slower"):
         return writing
     low, high = found.interval or (0, math.inf)
     guessed = Tally.of(run.speculative.steps).accepted

@@ -43,7 +43,7 @@ def reading(run: Run) -> View:
         "lanes": what_the_lanes_are(run),
         "checking": {"why": WHY_CHECKING_IS_CHEAP, "measured": cost_of_checking(run)},
         "instructive": instructive_pass(run),
-        "outcome": found.outcome if found else "level",
+        "outcome": found.outcome if found else "unknown",
         "decode_speedup": shown_decode_speedup(run, found),
         "savings": asdict(saved) if (saved := savings.of_run(run)) else None,
         "lenience_notes": about_lenience(run),

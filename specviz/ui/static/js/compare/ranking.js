@@ -116,8 +116,8 @@ function withoutSpeed({ error, tokens_per_pass: tokens, draft_length: length }, 
 function figures(row, scale, live) {
   const labelled = (/** @type {number} */ at, /** @type {unknown} */ content) =>
     el("td.sv-detail", el("span.sv-cell-name", `${HEADINGS[at][0]} `), content);
-  const worded = row.outcome === "level" ? times : timesOrSlowdown;
-  const isLevel = row.outcome === "level" && row.speedup_interval;
+  const worded = ["same", "unknown"].includes(row.outcome) ? times : timesOrSlowdown;
+  const isLevel = ["same", "unknown"].includes(row.outcome) && row.speedup_interval;
   const doubt = `Raced at this length. ${row.suggested_length} may do better, and was not raced.`;
   return [
     el(`td.sv-lead.${TONES[row.outcome]}`, worded(row.speedup), isLevel && el("small", "no difference")),

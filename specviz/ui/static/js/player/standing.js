@@ -82,7 +82,7 @@ export function runnerUp(race) {
   const [plain, speculative] = [laneAt(race, "plain", Infinity), laneAt(race, "speculative", Infinity)];
   if (!plain.finished || !speculative.finished || plain.tokens !== speculative.tokens) return null;
   const times = [plain.point?.time ?? 0, speculative.point?.time ?? 0];
-  if (times[0] === times[1] || race.reading.outcome === "level") return null;
+  if (times[0] === times[1] || ["same", "unknown"].includes(race.reading.outcome)) return null;
   /** @type {LaneName} */
   const lane = times[0] > times[1] ? "plain" : "speculative";
   const won = Math.min(...times);
