@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 # macOS brings 3.9, and this torch has no wheel for 3.15.
 WRONG_PYTHON := specviz needs Python 3.11 to 3.14, not %d.%d. Install one, and name it: make run PYTHON=python3.13
 
-.PHONY: run test test-long test-arm test-js lint lint-js recordings pictures
+.PHONY: run test test-long test-gpu test-arm test-js lint lint-js recordings pictures
 
 run: .venv/installed
 	$(BIN)/specviz serve --open $(ARGS)
@@ -15,6 +15,13 @@ test: .venv/installed-dev
 
 test-long: .venv/installed-dev
 	$(PYTEST) -m long $(ARGS)
+
+# One process for each virtual card. Every card races, and the first also takes the kernels and the planted faults.
+GPU_TESTS := tests/engine/paths/cuda
+test-gpu: test-gpu-4090 test-gpu-T4 test-gpu-ZeroGPU
+test-gpu-4090: MORE := $(GPU_TESTS)/test_gpu_kernels.py $(GPU_TESTS)/test_planted_faults.py
+test-gpu-%: .venv/installed-dev
+	$(BIN)/pytest --virtual-gpu=$* $(GPU_TESTS)/test_gpu_races.py $(MORE) $(ARGS)
 
 # The first line fails where the tests would only skip.
 test-arm: .venv/installed
@@ -43,7 +50,8 @@ pictures: .venv/installed-dev
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; v = sys.version_info[:2]; (3, 11) <= v <= (3, 14) or sys.exit("$(WRONG_PYTHON)" % v)'
-	$(PYTHON) -m venv .venv
+	@# Colab's Python, for one, cannot put pip in a new environment, but has a pip of its own that can.
+	$(PYTHON) -m venv .venv || { $(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python .venv install pip; }
 	$(BIN)/pip install -r requirements.txt -e .
 	touch $@
 

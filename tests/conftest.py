@@ -18,3 +18,14 @@ busy.LEAST_SECONDS = math.inf  # tests share their cores, and no result may depe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--virtual-gpu", metavar="CARD", help="run on a virtual T4, 4090 or ZeroGPU")
+
+
+def pytest_configure(config):
+    if card := config.getoption("virtual_gpu"):
+        import virtual_gpu
+
+        virtual_gpu.install(card)

@@ -8,11 +8,19 @@ import torch
 from torch import Tensor
 
 from specviz.errors import SpecvizError, first_line, quoted
-from specviz.host import instruction_sets, machine
+from specviz.host import gpu, instruction_sets, machine
 
 Clock = Callable[[], float]
 
 OUT_OF_MEMORY = "The device ran out of memory. Try a smaller model, NF4, a shorter prompt or fewer new tokens."
+MEMORY_ERRORS = (
+    "out of memory",
+    "can't allocate memory",
+    "cannot allocate memory",
+    "bad_alloc",
+    "_status_alloc_failed",  # cuBLAS and cuDNN
+    "nvml_success == r internal assert",  # on a MIG slice such as ZeroGPU's, while torch words its own message
+)
 
 
 def pick_device(name: str, quantization: str = "auto") -> torch.device:
@@ -25,7 +33,8 @@ def pick_device(name: str, quantization: str = "auto") -> torch.device:
     if torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     if name not in present:
-        raise SpecvizError(f"There is no device {quoted(name)} here. This machine has: {', '.join(present)}.")
+        why = f" {problem}" if name.startswith("cuda") and (problem := gpu.find(0).problem) else ""
+        raise SpecvizError(f"There is no device {quoted(name)} here. This machine has: {', '.join(present)}.{why}")
     # In a container torch counts the host's cores, and threads beyond our share slow every pass.
     if name == "cpu" and (quota := machine.cpu_quota()) and quota < torch.get_num_threads():
         torch.set_num_threads(quota)
@@ -33,16 +42,16 @@ def pick_device(name: str, quantization: str = "auto") -> torch.device:
 
 
 def cuda_obstacle() -> str | None:
-    """Why torch cannot compute on a GPU here."""
+    """Why torch cannot compute on a GPU here. Where the machine has one, `gpu.find` also tells the user."""
     if not torch.cuda.is_available():
         built_for_gpus = torch.version.cuda or torch.version.hip
-        return "torch finds no GPU, or its driver is too old" if built_for_gpus else "this build of torch is CPU-only"
+        return gpu.find(0).problem or ("torch finds no GPU" if built_for_gpus else "this build of torch is CPU-only")
     try:
         if not machine.on_zero_gpu():  # there the device is real only inside a call
             torch.ones(1, device="cuda").item()
     except RuntimeError as error:  # a card older or newer than this build has kernels for is still "available"
         if not is_out_of_memory(error):
-            return f"torch cannot run on this GPU ({first_line(error)})"
+            return gpu.find(0).problem or f"torch cannot run on this GPU ({first_line(error)})"
     return None
 
 
@@ -74,8 +83,7 @@ def memory_bytes(device: torch.device) -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    words = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
-    said = isinstance(error, RuntimeError | OSError) and any(word in str(error).lower() for word in words)
+    said = isinstance(error, RuntimeError | OSError) and any(word in str(error).lower() for word in MEMORY_ERRORS)
     return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
 
 

@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 
 from specviz.errors import SpecvizError, quoted
 from specviz.host.machine import GIGABYTE
@@ -33,8 +34,6 @@ UNCOUNTED = 0.01  # the share of the bound that may be written before the folder
 
 class DiskCache:
     def __init__(self) -> None:
-        import platformdirs  # a race on a GPU caches nothing, and runs without it
-
         self.folder = Path(
             os.path.expanduser(os.environ.get("SPECVIZ_CACHE") or platformdirs.user_cache_dir("specviz"))
         )

@@ -1,21 +1,13 @@
 """What this machine has, found without importing torch so that the page opens at once."""
 
 import contextlib
-import functools
-import importlib.util
 import os
 import platform
-import runpy
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
 
 GIGABYTE = 1e9
-# A card that torch has no kernels for is still listed, so one is run.
-GPU_PROBE = "import torch; print(torch.cuda.get_device_properties({0}).total_memory); torch.ones(1, device={0}).item()"
 
 
 def on_space() -> bool:
@@ -45,32 +37,6 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
             if quota > 0:
                 return max(1, quota // period)
     return None
-
-
-@functools.cache
-def gpu_memory_bytes(index: int = 0) -> int:
-    """The memory of one GPU, as torch numbers them, or 0 if torch cannot use it.
-
-    Not the sum over several: a model that is spread over them takes the slowest path. Only torch knows whether its
-    build, the driver and the card go together, so it is asked, in a process of its own.
-    """
-    if not _may_have_gpu():
-        return 0
-    try:
-        probe = [sys.executable, "-c", GPU_PROBE.format(index)]
-        return int(subprocess.run(probe, capture_output=True, timeout=120, check=True).stdout.split()[-1])
-    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
-        return 0
-
-
-def _may_have_gpu() -> bool:
-    """Spares a machine that plainly has none the seconds that importing torch takes."""
-    torch = importlib.util.find_spec("torch")
-    if torch is None or torch.origin is None or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    # The version number does not tell: only some CPU builds end in "+cpu".
-    build = runpy.run_path(str(Path(torch.origin).with_name("version.py")))
-    return bool(build.get("hip") or (build.get("cuda") and shutil.which("nvidia-smi")))
 
 
 def processor_name() -> str:

@@ -1,5 +1,6 @@
 """Default models for the hardware at hand, from presets.toml."""
 
+import math
 import os
 import tomllib
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from specviz.errors import SpecvizError, first_line
-from specviz.host import instruction_sets, machine
+from specviz.host import gpu, instruction_sets, machine
 from specviz.request.request import Request
 
 
@@ -17,6 +18,7 @@ class Preset:
     memory_gb: float
     target: str
     drafts: list[str]
+    below_capability: float = math.inf
     tokens_per_second: float = 20
     # What `auto` means for this target.
     quantization: str = "auto"
@@ -25,8 +27,8 @@ class Preset:
 
 def fitting(device: str = "auto") -> list[Preset]:
     """The presets that this machine can run, the default first."""
-    kind, memory = _hardware(device)
-    found = [p for p in _load() if p.device == kind and p.drafts and p.memory_gb * machine.GIGABYTE <= memory]
+    kind, memory, _ = _hardware(device)
+    found = [p for p in _load() if _is_for(p, device) and p.drafts and p.memory_gb * machine.GIGABYTE <= memory]
     if not found:
         raise SpecvizError(f"No preset in {_path()} fits this machine ({kind}, {memory / machine.GIGABYTE:.0f} GB).")
     return found
@@ -55,18 +57,27 @@ def auto_quantization(target: str) -> str:
 
 def _settings_of(target: Any, device: str) -> dict[str, str]:
     """The hardware is looked at only for a preset's target, as finding a GPU takes seconds."""
-    own = (preset for preset in _load() if preset.target == target and preset.device == _hardware(device)[0])
+    own = (preset for preset in _load() if preset.target == target and _is_for(preset, device))
     return next(({"quantization": preset.quantization, "thinking": preset.thinking} for preset in own), {})
 
 
-def _hardware(device: str) -> tuple[str, int]:
-    """A preset's kind of device, and the bytes of memory that it has."""
+def _is_for(preset: Preset, device: str) -> bool:
+    kind, _, capability = _hardware(device)
+    return preset.device == kind and capability < preset.below_capability
+
+
+def _hardware(device: str) -> tuple[str, int, float]:
+    """A preset's kind of device, its bytes of memory, and its compute capability.
+
+    Of one GPU and not the sum over several, since a model that is spread over them takes the slowest path.
+    """
     if machine.on_zero_gpu():
-        return "zerogpu", 0
-    if device.startswith("cuda") or (device == "auto" and machine.gpu_memory_bytes()):
+        return "zerogpu", 0, 0
+    if device.startswith("cuda") or (device == "auto" and gpu.find(0).memory_bytes):
         index = device.partition(":")[2]
-        return "cuda", machine.gpu_memory_bytes(int(index)) if index.isdecimal() else machine.gpu_memory_bytes()
-    return "cpu", machine.memory_bytes()
+        found = gpu.find(int(index) if index.isdecimal() else 0)
+        return "cuda", found.memory_bytes, found.capability
+    return "cpu", machine.memory_bytes(), 0
 
 
 def _path() -> Path:

@@ -1,5 +1,6 @@
 """Puts the tabs together, and starts the server with nothing switched on that the page does not need."""
 
+import html
 import json
 import mimetypes
 import os
@@ -8,11 +9,12 @@ from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
-from starlette.responses import FileResponse
-from starlette.routing import Mount, Route
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from specviz.host import machine
+from specviz.host import gpu, machine, proxies
 from specviz.ui import browser, export
 from specviz.ui.server import api, jobs, limits, links, questions, sign_in
 from specviz.ui.server.admission import Objection
@@ -40,8 +42,9 @@ class App(gr.Blocks):
 
     def launch(self, **options: Any) -> Any:
         host = options.pop("server_name", None) or self._host
-        shared = options.get("share") or os.environ.get("GRADIO_SHARE", "").lower() == "true"
-        if shared or limits.for_host(host) is limits.PUBLIC:
+        if options.get("share") is None:  # left to itself, Gradio makes a public link in any hosted notebook
+            options["share"] = os.environ.get("GRADIO_SHARE", "").lower() == "true"
+        if options["share"] or limits.for_host(host) is limits.PUBLIC:
             self.service.own_limits = limits.PUBLIC
         # Otherwise Gradio summarises its statistics with pandas as each event starts, on the cores being timed.
         os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
@@ -49,7 +52,12 @@ class App(gr.Blocks):
         self.queue(max_size=self.service.limits.queue, api_open=False, status_update_rate=0.5)
         guard_queue(self, self.objections, lambda: self.service.limits)
         mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
-        route = f"/{browser.STATIC_ROUTE}"
+        route, files = f"/{browser.STATIC_ROUTE}", StaticFiles(directory=export.STATIC)
+
+        async def static_file(request: Request) -> Response:
+            """Not a `Mount`, which expects the root path in the address, where a proxy may have stripped it."""
+            return await files.get_response(os.path.normpath(request.path_params["path"]), request.scope)
+
         defaults = {
             "theme": _theme(),
             "head": "".join(
@@ -70,12 +78,13 @@ class App(gr.Blocks):
                     Route(f"{route}/ask", questions.endpoint(self.service, self.offers), methods=["POST"]),
                     sign_in.ROUTE,
                     links.ROUTE,
-                    Mount(route, StaticFiles(directory=export.STATIC)),
+                    Route(f"{route}/{{path:path}}", static_file),
                 ],
             },
         }
         if password := os.environ.get("SPECVIZ_PASSWORD"):
             defaults |= sign_in.options(password)
+        proxies.bypass_for(host)  # Gradio calls itself as it starts
         return super().launch(server_name=host, **{**defaults, **options})
 
 
@@ -84,11 +93,15 @@ def build(
     drafts: Sequence[str] | None = None,
     host: str | None = None,
     servers: OwnServers | None = None,
+    public: bool = False,
 ) -> App:
     host = host or os.environ.get("GRADIO_SERVER_NAME") or ("0.0.0.0" if machine.on_space() else "127.0.0.1")
-    service = Service(target, drafts, limits.for_host(host))
+    service = Service(target, drafts, limits.PUBLIC if public else limits.for_host(host))
     with App(service, host) as demo:
         offers = demo.offers
+        if not machine.on_zero_gpu() and (problem := gpu.find(0).problem):
+            notice = f'<div class="sv"><p class="sv-note sv-notice" role="status">{html.escape(problem)}</p></div>'
+            gr.HTML(notice, apply_default_css=False, js_on_load=None)
         gr.HTML(HEADER, apply_default_css=False, js_on_load=None, elem_id="sv-header")
         with gr.Tabs(elem_id="sv-tabs") as tabs:
             with _tab("race"):

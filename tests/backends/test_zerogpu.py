@@ -1,16 +1,16 @@
-"""The app under the real `spaces` wrapper, with its fork and pickling, against a stand-in for ZeroGPU's scheduler."""
+"""The app under the real `spaces` wrapper, on a virtual card, against a stand-in for ZeroGPU's scheduler."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import gradio_client
 import httpx
+import on_gpu
 import pytest
 import served
 import standin
@@ -25,8 +25,6 @@ pytestmark = [
     pytest.mark.long,
     pytest.mark.skipif(sys.platform != "linux", reason="the wrapper forks, and reads /proc"),
 ]
-PRESETS = ROOT / "specviz" / "request" / "presets.toml"
-DRAFTS = [tiny.pair()["draft"], tiny.folder(noise=0.03)]
 TOKEN = "e30.e30.visitor"
 # What the Hub does for a page in its frame.
 HUB = """window.supports_zerogpu_headers = true;
@@ -75,11 +73,17 @@ class Space:
 
 @pytest.fixture(scope="module")
 def space(tmp_path_factory):
-    space, home = Space(), tmp_path_factory.mktemp("home")
-    own = next(each for each in tomllib.loads(PRESETS.read_text())["preset"] if each["device"] == "zerogpu")
-    assert len(own["drafts"]) == len(DRAFTS)
-    preset = own | {"target": tiny.folder(), "drafts": DRAFTS, "quantization": "none"}
-    (home / "presets").write_text("[[preset]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in preset.items()))
+    yield from started(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="module")
+def slow_space(tmp_path_factory):
+    """On which a few tokens fill a lease."""
+    yield from started(tmp_path_factory.mktemp("home"), tokens_per_second=5)
+
+
+def started(home, **preset):
+    space = Space()
     (home / "cgroup").write_text("1:devices:/stand-in\n")
     with standin.serving(space.answer) as scheduler:
         environment = os.environ | {
@@ -90,7 +94,9 @@ def space(tmp_path_factory):
             "SPACES_ZERO_DEVICE_API_URL": scheduler,
             "ZEROGPU_PROC_SELF_CGROUP_PATH": str(home / "cgroup"),
             "GRADIO_SERVER_NAME": "127.0.0.1",
-            "SPECVIZ_PRESETS": str(home / "presets"),
+            "SPECVIZ_PRESETS": on_gpu.tiny_presets(home, **preset),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "TRITON_HOME": str(Path.home()),  # for the kernels that other tests have compiled
         }
         script = Path(__file__).with_name("zerogpu_space.py")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -102,7 +108,8 @@ def space(tmp_path_factory):
 
 def test_a_race_is_one_short_call_in_a_forked_worker_on_the_visitors_quota(space):
     assert space.asked("/startup-report")
-    assert space.race()["speculative"]["token_ids"] == tiny.generate(tiny.folder())
+    summary = space.race()
+    assert summary["identical"] and summary["speculative"]["accepted"]
     assert space.asked("/allow")[0]["pid"] != space.pid
     space.race(max_new_tokens=128, temperature=0.7)
     cold, warm = space.asked("/schedule")
@@ -111,7 +118,7 @@ def test_a_race_is_one_short_call_in_a_forked_worker_on_the_visitors_quota(space
 
 
 def test_a_message_from_the_worker_arrives_whole(space):
-    with pytest.raises(AppError, match="The prompt is too long: 6,000 tokens"):
+    with pytest.raises(AppError, match="The prompt is too long: 6,007 tokens"):  # with its template
         space.race("é" * 3000)
     assert space.race()["identical"]
 
@@ -129,7 +136,9 @@ def test_the_default_comparison_has_every_draft_and_is_one_call_on_an_anonymous_
     view = space.compare()["view"]
     head, rows = json.loads(view["head"]), json.loads(view["figures"])["slices"][0]["rows"]
     assert head["finished"] and len(space.asked("/schedule")) == 1
-    assert {row["draft"]: row["error"] for row in rows} == dict.fromkeys([*DRAFTS, "lookup", "suffix"])
+    assert [row["error"] for row in rows] == [None] * 4 and {"lookup", "suffix"} < {row["draft"] for row in rows}
+    assert head["setup"]["target_path"] == on_gpu.KERNEL
+    assert [each["path"] for each in head["candidates"][:2]] == [on_gpu.DENSE] * 2
     assert sum(row["raced"] for row in rows) == 2
 
 
@@ -140,10 +149,11 @@ def test_with_less_quota_than_it_would_like_a_comparison_takes_what_is_left(spac
     assert refused > 50 >= granted > 45
 
 
-LONG = {"prompts": {"text": "\n".join("abcdefgh")}, "max_new_tokens": 128, "confirm": 3}
+LONG = {"prompts": {"text": "\n".join("abcdefgh")}, "max_new_tokens": 16, "confirm": 3}
 
 
-def test_a_comparison_that_runs_out_of_calls_says_so_and_keeps_what_it_has(space):
+def test_a_comparison_that_runs_out_of_calls_says_so_and_keeps_what_it_has(slow_space):
+    space = slow_space
     space.new_day(seconds=40, runs=1)
     last = space.compare(**LONG)
     assert "runs limit" in last["status"]["text"] and not last["status"]["expired"]
@@ -151,7 +161,7 @@ def test_a_comparison_that_runs_out_of_calls_says_so_and_keeps_what_it_has(space
 
 
 @pytest.fixture
-def page(space):
+def page():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("no Chromium on PATH")
     with sync_playwright() as playwright:
@@ -161,12 +171,13 @@ def page(space):
         yield page
 
 
-def test_the_page_finishes_a_long_comparison_in_two_calls_though_its_token_expires(space, page):
+def test_the_page_finishes_a_long_comparison_in_two_calls_though_its_token_expires(slow_space, page):
+    space = slow_space
     space.new_day(runs=2, tokens_expire=True)
     page.goto(f"{space.url}?tab=compare")
     page.get_by_label("Or paste your own").fill(LONG["prompts"]["text"])
     page.get_by_role("button", name="More settings").click()
-    page.get_by_role("spinbutton", name="New tokens").fill("128")
+    page.get_by_role("spinbutton", name="New tokens").fill("16")
     page.get_by_role("spinbutton", name="Leaders to race").fill("3")
     page.get_by_role("button", name="Compare", exact=True).click()
     page.wait_for_selector("#sv-compare [data-state=done], #sv-compare [data-state=error]")

@@ -1,19 +1,37 @@
-"""Starts app.py under the real `spaces` wrapper. Only its emulation of CUDA is left out, as that needs a CUDA build."""
+"""Starts app.py under all of the real `spaces`: its emulation of CUDA, packing, fork and upload.
+
+The card that a worker then finds is the virtual one.
+"""
 
 import os
 import runpy
-import sys
 from types import SimpleNamespace
-from unittest import mock
 
-sys.modules["spaces.zero.torch.patching"] = mock.Mock(
-    **{"pack.return_value": 0, "size.return_value": 0, "is_in_bad_fork.return_value": False}
-)
+import torch
+import virtual_gpu
+
+virtual_gpu.import_bitsandbytes()
+if not torch.version.cuda:  # all that `spaces` needs of a CUDA build
+    torch.version.cuda, torch._C._cuda_init, torch.cuda._is_in_bad_fork = "13.0", None, bool
+
 from spaces.zero import config  # noqa: E402
+from spaces.zero import torch as zero  # noqa: E402
 
 config._read_gpu_information = lambda: "Model: NVIDIA RTX PRO 6000 Blackwell Server Edition"
 config.get_config.cache_clear()
 assert config.get_config()["duration_factor"] == 1.5
+end_emulation = zero.unpatch
+
+
+def reach_the_card():
+    end_emulation()
+    virtual_gpu.install("ZeroGPU")
+    from specviz.engine.paths.cuda import matmul
+
+    matmul._race_time_ratio = lambda contests: 1.01  # times mean nothing here
+
+
+zero.unpatch = reach_the_card
 demo = runpy.run_path("app.py")["demo"]
 
 from specviz.comparing import measure  # noqa: E402

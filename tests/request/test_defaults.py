@@ -9,13 +9,13 @@ from gradio_client import Client
 
 import specviz
 from specviz.cli import main
-from specviz.host import instruction_sets, machine
+from specviz.host import gpu, instruction_sets
 from specviz.request import presets
 from specviz.ui.server import limits
 from specviz.ui.server.service import Service
 
 
-@pytest.mark.skipif(bool(instruction_sets.uncovered()) or bool(machine.gpu_memory_bytes()), reason="for a CPU")
+@pytest.mark.skipif(bool(instruction_sets.uncovered()) or bool(gpu.find(0).memory_bytes), reason="for a CPU")
 def test_every_way_in_races_int8_and_samples_the_same_text_in_both_lanes(capsys):
     asked = {"max_new_tokens": 24, "temperature": 1.0, "seed": 3}
     run = specviz.race(tiny.PROMPT, **tiny.pair(), **asked)
@@ -33,13 +33,13 @@ def test_every_way_in_races_int8_and_samples_the_same_text_in_both_lanes(capsys)
 
 @pytest.mark.parametrize(("gpu_gb", "precision"), [(0, instruction_sets.auto_quantization("cpu")), (24, "nf4")])
 def test_a_public_server_offers_its_target_at_one_precision(monkeypatch, gpu_gb, precision):
-    monkeypatch.setattr(machine, "gpu_memory_bytes", lambda index=0: gpu_gb * 1e9)
+    monkeypatch.setattr(gpu, "find", lambda index: gpu.Gpu(gpu_gb * 1e9, 8.9))
     assert Service(None, None, limits.PUBLIC).precisions == ["auto", precision]
 
 
 @pytest.mark.parametrize("gpu_gb", [12, 16, 24, 80])
 def test_the_qwen3_presets_do_not_think_unless_asked(monkeypatch, gpu_gb):
-    monkeypatch.setattr(machine, "gpu_memory_bytes", lambda index=0: gpu_gb * 1e9)
+    monkeypatch.setattr(gpu, "find", lambda index: gpu.Gpu(gpu_gb * 1e9, 8.9))
     service = Service(None, None, limits.PUBLIC)
     on_the_page = service.request("Hi", service.targets[0], service.drafts[0], thinking="auto")
     assert presets.request("Hi").conversation.thinking == on_the_page.conversation.thinking == "off"
@@ -58,3 +58,11 @@ def test_an_owners_preset_says_what_auto_means(tmp_path, monkeypatch):
     monkeypatch.setenv("SPECVIZ_PRESETS", str(tmp_path / "presets.toml"))
     assert presets.request("Hi", device="cpu").loading.quantization == "nf4"
     assert presets.request("Hi", device="cpu", quantization="none").loading.quantization == "none"
+
+
+@pytest.mark.parametrize(("gpu_gb", "target"), [(15.6, "Qwen3-4B"), (34, "Qwen3-4B"), (6, "SmolLM2-1.7B-Instruct")])
+def test_a_card_before_ampere_races_at_16_bits(monkeypatch, gpu_gb, target):
+    monkeypatch.setattr(gpu, "find", lambda index: gpu.Gpu(gpu_gb * 1e9, 7.5))
+    request = presets.request("Hi")
+    assert request.target.endswith(target) and request.loading.quantization == "none"
+    assert Service(None, None, limits.PUBLIC).precisions == ["auto", "none"]

@@ -5,11 +5,12 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import tiny
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel
+from transformers import AutoConfig, Glm4MoeForCausalLM, MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel
 
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.drafters import load_drafter
@@ -45,19 +46,19 @@ def specforge_config(**changes):
 
 
 @functools.cache
-def eagle3():
+def eagle3(size=64, taps=None):
     """In SpecForge's layout, with a reduced vocabulary and no embeddings."""
-    config = specforge_config()
-    shapes = Eagle3(HeadConfig("eagle3", config, config), (2, 4, 5), 64).network.state_dict()
+    config = specforge_config(hidden_size=size, **{"eagle_aux_hidden_state_layer_ids": taps} if taps else {})
+    shapes = Eagle3(HeadConfig("eagle3", config, config), (2, 4, 5), size).network.state_dict()
     weights = {name.replace("layers.0.", "midlayer."): held for name, held in randomised(shapes).items()}
     del weights["embed_tokens.weight"]
     return written(config, weights | {"d2t": torch.arange(96), "t2d": torch.arange(WORDS) % 2 == 0})
 
 
 @functools.cache
-def dflash():
+def dflash(size=64, layers=(1, 4)):
     """In transformers' own layout, with a window that a prompt outgrows."""
-    shape = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
+    shape = {"hidden_size": size, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = MuseGlimmerAssistantConfig(
         **shape,
         head_dim=16,
@@ -66,23 +67,29 @@ def dflash():
         sliding_window=12,
         block_size=5,
         mask_token_id=3,
-        target_layer_ids=[1, 4],
+        target_layer_ids=list(layers),
         **dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id")),
     )
     return written(config.to_dict(), randomised(MuseGlimmerAssistantModel(config).state_dict()))
 
 
+def shallow_mtp():
+    """transformers knows GLM-4.5's MTP layer by its number, so a model of two layers must name its own."""
+    patterns = [rf"model\.layers\.{layer}.*" for layer in (2, 3, 4)]
+    return mock.patch.object(Glm4MoeForCausalLM, "_keys_to_ignore_on_load_unexpected", patterns)
+
+
 @functools.cache
-def with_mtp(depth):
-    """GLM-4.5's layout. transformers knows it by its own depth, so this has those 46 layers."""
-    body = {"num_hidden_layers": 46, "initializer_range": 0.05, "head_dim": 16, **MOE}
+def with_mtp(depth, layers=46):
+    """GLM-4.5's layout and, by default, its depth."""
+    body = {"num_hidden_layers": layers, "initializer_range": 0.05, "head_dim": 16, **MOE}
     folder = Path(tempfile.mkdtemp(prefix="mtp", dir=tiny._HOME.name))
     shutil.copytree(tiny.folder("glm4_moe", **body), folder, dirs_exist_ok=True)
     weights = load_file(folder / "model.safetensors")
     block = {name.removeprefix("model.layers.0."): held for name, held in weights.items() if ".layers.0." in name}
     block |= {f"{name}.weight": torch.ones(64) for name in ("enorm", "hnorm", "shared_head.norm")}
     block["eh_proj.weight"] = torch.ones(64, 128)
-    shapes = {f"model.layers.{46 + d}.{name}": held for d in range(depth) for name, held in block.items()}
+    shapes = {f"model.layers.{layers + d}.{name}": held for d in range(depth) for name, held in block.items()}
     save_file(weights | randomised(shapes), folder / "model.safetensors", {"format": "pt"})
     config = AutoConfig.from_pretrained(folder)
     config.num_mtp_layers = depth

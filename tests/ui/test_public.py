@@ -13,7 +13,7 @@ import tiny
 from gradio_client.exceptions import AppError
 
 from specviz import SpecvizError
-from specviz.host import machine
+from specviz.host import gpu
 from specviz.ui.app import build
 from specviz.ui.server import limits
 
@@ -154,7 +154,7 @@ def test_a_password_guards_the_page_and_the_endpoint():
 
 
 def test_the_page_and_the_endpoint_open_on_auto_and_take_what_it_means(monkeypatch):
-    monkeypatch.setattr(machine, "gpu_memory_bytes", lambda: 0)
+    monkeypatch.setattr(gpu, "find", lambda index: gpu.Gpu())
     demo = build(host="0.0.0.0")
     pickers = [block for block in demo.blocks.values() if getattr(block, "label", None) == "Precision"]
     assert len(pickers) >= 2 and {picker.value for picker in pickers} == {"auto"}

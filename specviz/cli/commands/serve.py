@@ -13,6 +13,7 @@ def add_flags(command: ArgumentParser) -> None:
     server_flags.add_servers(command, several=True)
     command.add_argument("--host", metavar="H", help="default: 127.0.0.1; beyond loopback, the public limits apply")
     command.add_argument("--port", type=int, metavar="N", help="default: the first free one from 7860")
+    command.add_argument("--share", action="store_true", help="also give it a public link, under the public limits")
     command.add_argument("--open", action="store_true", help="open it in a browser")
 
 
@@ -29,10 +30,10 @@ def run(options: Namespace) -> None:
         options.plain_model,
         options.speculative_model,
     )
-    demo = build(options.target, options.draft, options.host, servers)
+    demo = build(options.target, options.draft, options.host, servers, options.share)
     local = None if servers.plain else demo.service.backend  # whoever names servers may never need torch
     try:
         with head_start(local, lambda: demo.is_running):
-            demo.launch(server_port=options.port, inbrowser=options.open)
+            demo.launch(server_port=options.port, inbrowser=options.open, share=options.share or None)
     except OSError:
         raise SpecvizError("Cannot listen there: the port is taken, or the host is not this machine.") from None

@@ -39,6 +39,7 @@ def report(child: Sequence[str] = CHILD, time_limit: float = TIME_LIMIT) -> Work
     yield Progress("Looking at this machine")
     survey = _ask(child, time_limit)
     checks = [Check("Finding the devices", "fail", survey["failure"])] if "failure" in survey else []
+    checks += [Check("Using the GPU", "fail", survey["gpu_problem"])] if survey.get("gpu_problem") else []
     trials = survey.get("trials", {})
     for index, (name, obstacle) in enumerate(trials.items()):
         if obstacle:

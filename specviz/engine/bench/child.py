@@ -1,12 +1,11 @@
 """The child process of `specviz check`. It prints each stage as it begins, so that a crash can be placed."""
 
 import json
-import subprocess
 import sys
-from contextlib import suppress
 from typing import Any
 
 from specviz.errors import first_line
+from specviz.host import gpu
 
 
 def main(names: list[str]) -> None:
@@ -18,7 +17,7 @@ def main(names: list[str]) -> None:
         if not names:
             _say(stage="asking torch")
             _say(trials={trial.name: trial.obstacle() for trial in trials.TRIALS})
-            _say(gpus=_gpus())
+            _say(gpus=_gpus(), gpu_problem=gpu.find(0).problem)
         for trial in trials.TRIALS:
             if trial.name in names:
                 _say(detail=trials.run(trial, begin=lambda stage: _say(stage=stage)))
@@ -32,18 +31,14 @@ def _gpus() -> list[str]:
 
     lines = []
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        gpu = torch.cuda.get_device_properties(index)
-        lines.append(f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, compute capability {gpu.major}.{gpu.minor}")
+        own = torch.cuda.get_device_properties(index)
+        lines.append(f"{own.name}, {own.total_memory / 1e9:.0f} GB, compute capability {own.major}.{own.minor}")
     if torch.version.hip or torch.version.cuda:
         lines.append(
             f"torch is built for {'ROCm' if torch.version.hip else 'CUDA'} {torch.version.hip or torch.version.cuda}"
         )
     # Asked apart from torch, as it matters most where torch cannot use the card.
-    with suppress(OSError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
-        listed = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout
-        lines += [f"nvidia-smi lists {line} (card, driver)" for line in sorted(set(listed.splitlines()))]
-    return lines
+    return lines + sorted({f"nvidia-smi lists {card.name}, with driver {card.driver}" for card in gpu.cards()})
 
 
 def _say(**facts: Any) -> None:

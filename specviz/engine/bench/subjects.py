@@ -1,66 +1,73 @@
 """The synthetic models that `specviz check` tries, and how it races them: all that it needs of the engine above."""
 
-import copy
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, GraniteConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GraniteConfig
 
+from specviz.engine import hardware
 from specviz.engine.drafters.draft_model import DraftModelSource
 from specviz.engine.jobs.race import race_models
 from specviz.engine.model import Model
-from specviz.engine.models import load, synthetic
+from specviz.engine.models import synthetic
 from specviz.engine.models.store import ModelStore
-from specviz.engine.paths import tune
+from specviz.engine.text import Vocabulary
 from specviz.record import events
 from specviz.record.run import Run
 from specviz.request.request import Request
+from specviz.request.settings import Loading
 
 SIZE = "tiny"
 AGREEMENT = 0.75
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
 class Subject:
+    """Each model is saved as a checkpoint and loaded from there, as a preset's is."""
+
     device: str
     quantization: str
+    ready_quantized: bool = False  # saved in NF4 with nested scales, as the GPU presets are
     llama_shaped: bool = True
 
     def pair(self, store: ModelStore) -> tuple[Model, Model]:
         """A target whose every choice is clear, and a draft that agrees with it on AGREEMENT of them."""
-        target, draft = events.finish(
-            synthetic.untuned_pair(SIZE, AGREEMENT, self._built_as, torch.device(self.device))
-        )
-        return self._tuned(store, target.network, target, self.quantization), self._tuned(
-            store, draft.network, draft, "none"
-        )
+        target, draft = events.finish(synthetic.untuned_pair(SIZE, AGREEMENT, "none", CPU))
+        plain = Subject(self.device, "none", llama_shaped=self.llama_shaped)
+        return self._load(store, target.network, target.vocabulary), plain._load(store, draft.network, draft.vocabulary)
 
     def undecided(self, store: ModelStore, like: Model) -> Model:
         """Random weights, so every earlier token matters, and each logit has a near twin, so last bits matter too."""
-        network = synthetic.build(SIZE, self._built_as, like.device)
+        network = synthetic.build(SIZE, "none", CPU)
         head = network.lm_head.weight
-        blur = torch.randn(head[1::2].shape, generator=torch.Generator().manual_seed(0)).to(head)
-        head[1::2] = head[::2] * (1 + 4 * torch.finfo(head.dtype).eps * blur)
-        return self._tuned(store, network, like, self.quantization)
+        blur = torch.randn(head[1::2].shape, generator=torch.Generator().manual_seed(0))
+        head[1::2] = head[::2] * (1 + 4 * torch.finfo(hardware.compute_dtype(like.device)).eps * blur)
+        return self._load(store, network, like.vocabulary)
 
-    @property
-    def _built_as(self) -> str:
-        """A CPU quantizes as it prepares a model."""
-        return "none" if self.device == "cpu" else self.quantization
+    def _load(self, store: ModelStore, network: Any, vocabulary: Vocabulary) -> Model:
+        with tempfile.TemporaryDirectory(prefix="specviz-check-", ignore_cleanup_errors=True) as folder:
+            (network if self.llama_shaped else _as_granite(network)).bfloat16().save_pretrained(folder)
+            vocabulary.tokenizer.save_pretrained(folder)
+            name = save_ready_quantized(folder, self.device) if self.ready_quantized else folder
+            return events.finish(store.target(name, Loading(quantization=self.quantization, device=self.device)))
 
-    def _tuned(self, store: ModelStore, network: Any, like: Model, quantization: str) -> Model:
-        def model_of(network: Any) -> Model:
-            return load.as_model(like.name, network, like.vocabulary, quantization, like.weight_bytes)
 
-        network = network if self.llama_shaped else _as_granite(network)
-        if self.device == "cpu":
-            network.bfloat16()  # as checkpoints are: float32 weights would not take the 16-bit kernel
-            model = events.finish(store.preparer.prepare(lambda: model_of(copy.deepcopy(network)), quantization))
-        else:
-            model = model_of(network)
-        events.finish(tune.warm_up(model))
-        return model
+def save_ready_quantized(folder: str, device: str) -> str:
+    """A copy of the checkpoint, inside its folder, in the format of Unsloth's `bnb-4bit` ones."""
+    nested = BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=torch.bfloat16,
+    )
+    options = {"dtype": torch.bfloat16, "quantization_config": nested, "device_map": device, "use_kernels": False}
+    copy = f"{folder}/bnb-4bit"
+    AutoModelForCausalLM.from_pretrained(folder, **options).save_pretrained(copy)
+    AutoTokenizer.from_pretrained(folder).save_pretrained(copy)
+    return copy
 
 
 def race(target: Model, draft: Model, tokens: int) -> Run:
@@ -80,4 +87,4 @@ def _as_granite(network: Any) -> Any:
     )
     other = AutoModelForCausalLM.from_config(config, dtype=network.dtype)
     other.load_state_dict(network.state_dict(), strict=False)  # it does not norm queries and keys
-    return other.to(network.device).eval().requires_grad_(False)
+    return other

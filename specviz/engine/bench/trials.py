@@ -60,7 +60,8 @@ def _is_compiled(path: Path) -> bool:
 
 TRIALS = (
     Trial("CUDA 16-bit", Subject("cuda", "none"), _no_triton, _is_fused, same_bits=True),
-    Trial("CUDA NF4", Subject("cuda", "nf4"), _no_triton, _has_sound_nf4_kernel, same_bits=True),
+    Trial("CUDA NF4", Subject("cuda", "nf4", ready_quantized=True), _no_triton, _has_sound_nf4_kernel, same_bits=True),
+    Trial("CUDA NF4, quantized at load", Subject("cuda", "nf4"), _no_triton, _has_sound_nf4_kernel, same_bits=True),
     Trial("CUDA int8", Subject("cuda", "int8"), _no_triton, _is_fused, same_bits=False),
     Trial(
         "CUDA static cache",
@@ -81,10 +82,10 @@ def run(trial: Trial, begin: Callable[[str], None]) -> str:
     """What was found, if all is well. `begin` is told each stage's name."""
     begin("choosing the path")
     hardware.pick_device(trial.subject.device)  # keeps torch to this container's share of the cores
-    store = ModelStore()
+    store, other_store = ModelStore(), ModelStore()
     target, draft = trial.subject.pair(store)
     _require_expected_path(trial, target)
-    undecided = trial.subject.undecided(store, like=target)
+    undecided = trial.subject.undecided(other_store, like=target)
     _require_expected_path(trial, undecided)
     _insist_on_the_nf4_kernel(undecided)
 
@@ -93,7 +94,7 @@ def run(trial: Trial, begin: Callable[[str], None]) -> str:
     text = _agreed_text(target, draft)
     begin("rollback")
     _check_rollback(undecided)
-    if trial.same_bits:
+    if same_bits := trial.same_bits and getattr(undecided.path, "same_bits", True):  # a T4 has no NF4 kernel
         begin("near-ties")
         _check_widths(undecided)
         _agreed_race(undecided, undecided, tokens)  # its own draft, so that every row of a wide pass is used
@@ -102,6 +103,7 @@ def run(trial: Trial, begin: Callable[[str], None]) -> str:
     evicted = weakref.ref(undecided.path)
     del undecided
     _overflow_spare_caches(target)
+    other_store.clear()
     store.release_memory()
     _require(evicted() is None, "an evicted model stays in memory")
     _require(_agreed_text(target, draft) == text, "the text changed once a model and a cache were evicted")
@@ -113,7 +115,7 @@ def run(trial: Trial, begin: Callable[[str], None]) -> str:
     summary = _agreed_race(target, draft, tokens)
     plain, speculative = (summary[lane]["tokens_per_second"] for lane in ("plain", "speculative"))
     return (
-        f"{target.describe_path()}. Identical lanes{', also through near-ties' if trial.same_bits else ''}; rollback; "
+        f"{target.describe_path()}. Identical lanes{', also through near-ties' if same_bits else ''}; rollback; "
         f"eviction. On a tiny synthetic model: {plain:.0f} tokens a second plain, {speculative:.0f} speculative."
     )
 

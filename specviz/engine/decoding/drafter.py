@@ -42,6 +42,10 @@ class Drafter(ABC):
     @abstractmethod
     def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None: ...
 
+    def warm(self, longest: int) -> None:
+        """Does the one-off work, such as capturing CUDA graphs, that drafts up to that length need."""
+        return
+
     def prefill_chunk(self, prompt: list[int]) -> bool:
         """One chunk of a long prompt, ahead of the first draft. False if there is no more to do ahead."""
         return False

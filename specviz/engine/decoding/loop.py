@@ -49,6 +49,8 @@ class Decoder:
         self._taps = draft.taps if draft else ()
         self._runner = Runner(target, self._end, self._taps)
         self._runner.warm(range(1, self._longest + 2))
+        if self.drafter:
+            self.drafter.warm(self._longest)
 
     @property
     def written(self) -> int:

@@ -12,7 +12,7 @@ import transformers
 import transformers.modeling_layers  # what any model would import later, when the garbage collector is running again
 from transformers import AutoConfig, AutoTokenizer
 
-from specviz.engine.models import hub, wrappers
+from specviz.engine.models import hub, hub_kernels, wrappers
 from specviz.engine.models.footprint import Footprint
 from specviz.engine.models.head_config import IsHead, head_config
 from specviz.engine.models.quantized import QuantizationConfig
@@ -23,6 +23,7 @@ from specviz.record.events import Work
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 warnings.filterwarnings("ignore", module="bitsandbytes")
+hub_kernels.forbid()
 
 
 @dataclass

@@ -126,8 +126,8 @@ def build(shape: str, quantization: str, device: torch.device, successor: Tensor
     return network
 
 
-def quantize(block: nn.Module, quantization: str, nested: bool = False) -> None:
-    """Swap a block's linear layers for bitsandbytes' own, as loading a checkpoint would."""
+def quantize(block: nn.Module, quantization: str) -> None:
+    """Swap a block's linear layers for bitsandbytes' own. NF4 has nested scales, as the presets' checkpoints do."""
     from bitsandbytes import nn as bnb
 
     for parent in list(block.modules()):
@@ -137,7 +137,7 @@ def quantize(block: nn.Module, quantization: str, nested: bool = False) -> None:
             weight, sizes = linear.weight.data, (linear.in_features, linear.out_features, linear.bias is not None)
             if quantization == "nf4":
                 layer = bnb.Linear4bit(*sizes, compute_dtype=weight.dtype, quant_type="nf4", device="meta")
-                unquantized = bnb.Params4bit(weight, False, compress_statistics=nested, quant_type="nf4", module=layer)
+                unquantized = bnb.Params4bit(weight, False, compress_statistics=True, quant_type="nf4", module=layer)
             else:
                 layer = bnb.Linear8bitLt(*sizes, has_fp16_weights=False, threshold=0.0, device="meta")
                 unquantized = bnb.Int8Params(weight.cpu(), requires_grad=False)

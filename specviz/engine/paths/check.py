@@ -18,6 +18,7 @@ from specviz.engine.paths.cuda.graphs import drop_spare_caches
 from specviz.errors import SpecvizError, first_line
 
 PROBE_LENGTH = 12
+TOLERANCE = 0.1  # a wrong position, mask or weight gives an error near 1, and rounding to 16 bits a few hundredths
 ROLLBACK_TOLERANCE = 1e-4
 
 
@@ -47,13 +48,12 @@ class Reference:
         if not logits.amax(1).isfinite().all():
             raise SpecvizError(f"{model.name} produces NaN or infinite logits. Its weights may be damaged.")
         exact = logits.dtype == torch.float32 and model.quantization == "none"
-        # A wrong position, mask or weight gives an error near 1; rounding to 16 bits gives a few hundredths.
-        self._tolerance = 2e-3 if exact else 0.1
+        self._tolerance = 2e-3 if exact else TOLERANCE
         self._logits = logits[self._half - 1 :]
 
     def error_now(self) -> float:
         """Of the ordinary forward itself, if the way that its layers compute has changed since."""
-        return _error(self._ordinary_logits()[self._half - 1 :], self._logits)
+        return relative_error(self._ordinary_logits()[self._half - 1 :], self._logits)
 
     def check(self, path: Path) -> None:
         if self._int8_layers:
@@ -64,7 +64,7 @@ class Reference:
                 self._compare(logits)
             guesses = self._ids[: len(self._ids) - self._half - 1].flip(0)
             cache.forward(guesses, self._half, len(guesses))
-            trace = _error(self._second_half_logits(cache), logits[1:])
+            trace = relative_error(self._second_half_logits(cache), logits[1:])
             if self._has_state:
                 trace = max(trace, self._trace_within_a_pass(cache))
         if not (trace <= ROLLBACK_TOLERANCE or trace <= min(3 * self._noise(path, logits), self._tolerance)):
@@ -86,10 +86,10 @@ class Reference:
         logits = after(ids[: len(ids) - cut])
         if not self._int8_layers:
             self._compare(logits)
-        return _error(after(ids[cut:]), logits)
+        return relative_error(after(ids[cut:]), logits)
 
     def _compare(self, logits: Tensor) -> None:
-        error = _error(logits, self._logits[-len(logits) :])
+        error = relative_error(logits, self._logits[-len(logits) :])
         if not error <= self._tolerance:
             raise Mismatch(f"its logits are off by {error:.1%}")
 
@@ -106,7 +106,7 @@ class Reference:
         """How far the path is from itself with no guesses at all: a GPU may add up experts in any order."""
         drop_spare_caches(path)  # the one just closed has seen them
         with closing(path.open(len(self._ids))) as cache:
-            return _error(self._logits_of(cache)[1:], logits[1:])
+            return relative_error(self._logits_of(cache)[1:], logits[1:])
 
     def _logits_of(self, cache: KVCache) -> Tensor:
         """Logits from the middle token on, with no rollback."""
@@ -136,7 +136,7 @@ def _dequantized_matmul(layer: Any, inputs: tuple[Tensor], rounded: Tensor) -> T
     return nn.functional.linear(inputs[0].to(weight), weight, layer.bias).to(rounded.device)
 
 
-def _error(logits: Tensor, expected: Tensor) -> float:
+def relative_error(logits: Tensor, expected: Tensor) -> float:
     expected = _centred(expected)
     return float((_centred(logits) - expected).norm() / expected.norm().clamp(min=1e-12))
 

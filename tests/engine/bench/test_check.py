@@ -65,6 +65,13 @@ def test_whatever_befalls_a_trial_is_one_line_and_the_next_still_runs():
     assert "A card" in found["hardware"] and torch.__version__.startswith(found["versions"]["torch"])
 
 
+def test_a_card_that_torch_cannot_use_is_a_failure_and_not_only_skipped():
+    child = [*scripted()[:-1], scripted()[-1].replace("gpus=", "gpu_problem='Update the driver.', gpus=")]
+    assert events.finish(check.report(child))["checks"] == [
+        {"name": "Using the GPU", "status": "fail", "detail": "Update the driver."}
+    ]
+
+
 def test_a_hang_is_ended():
     (row,) = events.finish(check.report(scripted(hangs=None), time_limit=2))["checks"]
     assert row == {"name": "hangs", "status": "fail", "detail": "eviction: stopped after 2 seconds"}

@@ -41,7 +41,7 @@ def a_second_mtp_layer(monkeypatch):
 def our_logits(draft, target, drafts, taps=None):
     """`drafts` is (the text, the guesses that were made after it). They are fed to the head, and then rejected."""
     source, model = heads.source(draft, target), tiny.model(target)
-    state, rows, found = source.head.open(), 0, []
+    state, rows, found = source.head.open(200), 0, []
     with closing(Runner(model, 200, taps or source.taps)) as runner:
         for text, guesses in drafts:
             runner.logits(text[:-1], torch.tensor([7, 8]))  # these are rejected too
@@ -143,7 +143,9 @@ def test_a_position_that_is_off_by_one_is_caught(case):
     head = heads.source(*found[:2]).head
     fault = {
         dflash.DFlash: lambda: head.network.register_forward_pre_hook(late_block, with_kwargs=True),
-        mtp.Mtp: lambda: shifted(mtp._State, "_forward", lambda *given: (*given[:-1], given[-1] + (given[-1] > 1))),
+        mtp.Mtp: lambda: shifted(
+            mtp.MtpModel, "forward_layer", lambda s, d, x, at, cache: (s, d, x, at + (at[0, 0] > 1), cache)
+        ),
         eagle3.Eagle3: lambda: shifted(
             eagle3.Eagle3, "step", lambda s, x, ids, at, *rest: (s, x, ids, at + (at[0] > 0), *rest)
         ),

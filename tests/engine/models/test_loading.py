@@ -24,7 +24,7 @@ from specviz import SpecvizError
 from specviz.engine.models import load
 from specviz.engine.paths.cpu import prepare
 from specviz.engine.paths.llama import LlamaKVCache
-from specviz.host import machine
+from specviz.host import gpu, machine
 from specviz.record.events import Progress, Stepped
 from specviz.record.run import Run
 from specviz.request import presets
@@ -312,13 +312,13 @@ def test_evicted_models_are_collected_after_cancelled_races_and_failed_loads(mon
         (0, 4, "360M"),
         (0, 16, "1.7B"),
         (8, 16, "1.7B"),
-        (12, 16, "-8B"),
-        (16, 15, "14B"),
-        (24, 30, "14B"),
+        (12, 16, "-8B-bnb-4bit"),
+        (16, 15, "14B-bnb-4bit"),
+        (24, 30, "14B-bnb-4bit"),
         (80, 142, "32B"),
     ],
 )
 def test_the_default_target_follows_the_hardware(monkeypatch, gpu_gb, ram_gb, expected):
-    monkeypatch.setattr(machine, "gpu_memory_bytes", lambda index=0: gpu_gb * 1e9)
+    monkeypatch.setattr(gpu, "find", lambda index: gpu.Gpu(gpu_gb * 1e9, 8.9))
     monkeypatch.setattr(machine, "memory_bytes", lambda: ram_gb * 1e9)
     assert expected in presets.request("hello").target

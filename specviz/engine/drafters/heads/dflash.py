@@ -6,11 +6,13 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from transformers import DynamicCache, MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel, Qwen3Config
+from transformers import MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel, Qwen3Config
 
-from specviz.engine.drafters.heads.head import Head, HeadState
+from specviz.engine.drafters.heads.head import Head
+from specviz.engine.drafters.heads.state import HeadState
 from specviz.engine.model import Taps
 from specviz.engine.models.head_config import HeadConfig
+from specviz.engine.paths.cuda.capture import GraphedStep
 
 SHAPE = (
     "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads head_dim rms_norm_eps "
@@ -31,7 +33,7 @@ class DFlash(Head):
         )
         shape._attn_implementation = "sdpa"
         self.window, self.causal = given.get("sliding_window"), not options.get("sliding_window_non_causal")
-        self.block = [options["mask_token_id"]] * (options["block_size"] - 1)
+        self.mask_id, self.overhang = options["mask_token_id"], options["block_size"]
         self.first_row = 0 if options.get("sample_from_anchor") else 1
         self.longest = min(self.longest, options["block_size"] - self.first_row)
         with torch.device("meta"):
@@ -43,39 +45,45 @@ class DFlash(Head):
     def load(self, folder: Path) -> None:
         self._assign(folder, {"model.": "", "fc.": "encoder.fc.", "hidden_norm.": "encoder.output_norm_enc."})
 
-    def open(self) -> HeadState:
-        return _State(self)
+    def new_state(self, capacity: int) -> HeadState:
+        return _State(self, capacity)
 
-    def masks(self, keys: Tensor, anchor: int) -> dict[str, Tensor]:
-        """For the block, whose positions are `keys` from `anchor` on."""
-        queries = keys[anchor:, None]
-        sliding = full = torch.ones(len(queries), len(keys), dtype=torch.bool, device=keys.device)
+    def masks(self, block: Tensor, keys: Tensor) -> dict[str, Tensor]:
+        """From the positions of the block and of all keys."""
+        queries, anchor = block[:, None], block[:1]
+        sliding = full = (keys <= block[-1:]).expand(len(block), -1)
         if self.window and self.native:
-            sliding = (queries - keys).abs() <= self.window
+            sliding = full & ((queries - keys).abs() <= self.window)
         elif self.window:
             sliding = (keys >= anchor - self.window) & (keys <= queries if self.causal else full)
         return {"full_attention": full[None, None], "sliding_attention": sliding[None, None]}
 
 
 class _State(HeadState):
-    def __init__(self, head: DFlash) -> None:
-        self._head, self._cache, self._rows = head, DynamicCache(), 0
+    def __init__(self, head: DFlash, capacity: int) -> None:
+        super().__init__(len(head.network.layers), capacity, head.device)
+        self._head, self._step = head, GraphedStep(self._draft_block, head.device)
 
     def extend(self, hidden: Tensor, following: Tensor) -> None:
-        head, start = self._head, self._rows
-        self._rows += len(hidden)
-        block = torch.cat([following[-1:], following.new_tensor(head.block)])
-        keys = torch.arange(self._rows + len(block), device=block.device)
-        self._states = head.network(
+        (logits,) = self._step(self._rows, hidden, following)
+        self._rows, self._logits = self._rows + len(hidden), iter(logits.split(1))
+
+    def logits(self, draft_token: Tensor | None) -> Tensor:
+        return next(self._logits)
+
+    def warm(self, longest: int) -> None:
+        for width in range(1, longest + 2):
+            self._step.capture(*self._head.blank_rows(width))
+
+    def _draft_block(self, start: Tensor, hidden: Tensor, following: Tensor) -> tuple[Tensor]:
+        head = self._head
+        block = torch.cat([following[-1:], following.new_full((head.overhang - 1,), head.mask_id)])
+        positions, keys = self._seek(start, len(hidden) + len(block))
+        states = head.network(
             noise_embeds=head.embed(block)[None],
             context_hidden_states=hidden.flatten(1)[None].to(head.dtype),
-            attention_mask=head.masks(keys, self._rows),
-            position_ids=keys[None, start:],
+            attention_mask=head.masks(positions[len(hidden) :], keys),
+            position_ids=positions[None],
             cache=self._cache,
-        ).last_hidden_state[0, head.first_row :]
-        self._cache.crop(-len(block))
-
-    def logits(self, guess: Tensor | None) -> Tensor:
-        if guess is None:
-            self._logits = iter(self._head.project(self._states).split(1))
-        return next(self._logits)
+        ).last_hidden_state
+        return (head.project(states[0, head.first_row :]),)

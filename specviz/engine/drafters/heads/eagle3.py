@@ -7,11 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, DynamicCache
+from transformers import AutoConfig, AutoModel
 
-from specviz.engine.drafters.heads.head import Head, HeadState
+from specviz.engine.drafters.heads.head import Head
+from specviz.engine.drafters.heads.state import HeadState
 from specviz.engine.model import Taps
 from specviz.engine.models.head_config import HeadConfig
+from specviz.engine.paths.cuda.capture import GraphedStep
 
 
 class Eagle3(Head):
@@ -34,8 +36,8 @@ class Eagle3(Head):
     def load(self, folder: Path) -> None:
         self._assign(folder, {"midlayer.": "layers.0."})
 
-    def open(self) -> HeadState:
-        return _State(self)
+    def new_state(self, capacity: int) -> HeadState:
+        return _State(self, capacity)
 
     def mixed(self, hidden: Tensor) -> Tensor:
         """[..., taps, the target's size] to [..., its own]."""
@@ -69,24 +71,30 @@ class Eagle3(Head):
 
 
 class _State(HeadState):
-    def __init__(self, head: Eagle3) -> None:
-        self._head, self._cache = head, DynamicCache()
-        self._rows = self._guesses = 0
+    def __init__(self, head: Eagle3, capacity: int) -> None:
+        super().__init__(len(head.network.layers), capacity, head.device)
+        self._head, self._drafted = head, 0
+        self._verified = GraphedStep(lambda start, hidden, ids: self._step(start, head.mixed(hidden), ids), head.device)
+        self._next = GraphedStep(self._step, head.device)
 
     def extend(self, hidden: Tensor, following: Tensor) -> None:
-        if self._guesses:
-            self._cache.crop(-self._guesses)
-        self._guesses = 0
-        self._step(self._head.mixed(hidden)[None], following)
-        self._rows += len(following)
+        self._latest, self._logits = self._verified(self._rows, hidden, following)
+        self._rows, self._drafted = self._rows + len(following), 0
 
-    def logits(self, guess: Tensor | None) -> Tensor:
-        if guess is not None:
-            self._step(self._latest, guess)
-            self._guesses += 1
-        return self._head.project(self._head.normed(self._latest[0]))
+    def logits(self, draft_token: Tensor | None) -> Tensor:
+        if draft_token is not None:
+            self._latest, self._logits = self._next(self._rows + self._drafted, self._latest, draft_token)
+            self._drafted += 1
+        return self._logits
 
-    def _step(self, states: Tensor, ids: Tensor) -> None:
-        start = self._rows + self._guesses
-        keys = torch.arange(start + len(ids), device=ids.device)
-        self._latest = self._head.step(states, ids[None], keys[start:], keys <= keys[start:, None], self._cache)[:, -1:]
+    def warm(self, longest: int) -> None:
+        for width in range(1, longest + 2):
+            self._verified.capture(*self._head.blank_rows(width))
+        hidden, ids = self._head.blank_rows(1)
+        self._next.capture(self._head.mixed(hidden), ids)
+
+    def _step(self, start: Tensor, states: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The last row's state [1, size] and logits."""
+        head, (positions, keys) = self._head, self._seek(start, len(ids))
+        latest = head.step(states[None], ids[None], positions, keys <= positions[:, None], self._cache)[0, -1:]
+        return latest, head.project(head.normed(latest))

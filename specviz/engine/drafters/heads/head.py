@@ -8,22 +8,14 @@ import torch
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
+from specviz.engine.drafters.heads.state import HeadState
 from specviz.engine.model import Model, Taps
 from specviz.engine.models import hub
+from specviz.engine.paths.cuda.graphs import bucketed
 from specviz.errors import SpecvizError
 from specviz.request.settings import MAX_DRAFT_LENGTH
 
-
-class HeadState(ABC):
-    """One sequence. Row i pairs the target's hidden states at token i with token i + 1."""
-
-    @abstractmethod
-    def extend(self, hidden: Tensor, following: Tensor) -> None:
-        """Forgets any guesses, and adds rows of the true text: [n, taps, hidden size] and [n]."""
-
-    @abstractmethod
-    def logits(self, guess: Tensor | None) -> Tensor:
-        """[1, the target's vocab], for the token after the text, and then for the one after each `guess` [1]."""
+SPARE_STATES = 2  # a comparison may race a head alone and behind suffix decoding
 
 
 class Head(ABC):
@@ -31,7 +23,9 @@ class Head(ABC):
 
     network: Any
     taps: Taps
+    _spare: list[HeadState]
     longest = MAX_DRAFT_LENGTH
+    overhang = MAX_DRAFT_LENGTH  # the cache slots that a draft may use past the text
     guesses_in_turn = True
     vocabulary: Tensor | None = None  # the target's id for each logit, if it has a reduced vocabulary
 
@@ -39,7 +33,24 @@ class Head(ABC):
     def load(self, folder: Path) -> None: ...
 
     @abstractmethod
-    def open(self) -> HeadState: ...
+    def new_state(self, capacity: int) -> HeadState: ...
+
+    def open(self, tokens: int) -> HeadState:
+        """For a text of that length. Graphs are tied to their state's memory, so closed states are used again."""
+        capacity = bucketed(tokens + self.overhang)
+        if state := next((spare for spare in self._spare if spare.capacity == capacity), None):
+            self._spare.remove(state)
+            state.reset()
+        return state or self.new_state(capacity)
+
+    def close(self, state: HeadState) -> None:
+        if self.device.type == "cuda" and state not in self._spare:
+            self._spare = [*self._spare, state][-SPARE_STATES:]
+
+    def blank_rows(self, count: int) -> tuple[Tensor, Tensor]:
+        """Hidden states and tokens, as `HeadState.extend` takes them."""
+        hidden = torch.zeros(count, len(self.taps), self._target_size, dtype=self.dtype, device=self.device)
+        return hidden, torch.zeros(count, dtype=torch.long, device=self.device)
 
     def attach(self, target: Model, dtype: torch.dtype) -> None:
         """Once its own layers are packed. Copies leave the checkpoint's file, which may be overwritten."""
@@ -49,6 +60,8 @@ class Head(ABC):
         self.network.eval().requires_grad_(False)
         self.vocabulary = None if self.vocabulary is None else self.vocabulary.to(target.device)
         self.target, self.vocab_size, self.dtype = target.network, target.vocab_size, dtype
+        self.device, self._target_size = target.device, self.target.config.get_text_config().hidden_size  # type: ignore[union-attr, operator]
+        self._spare = []
 
     def embed(self, ids: Tensor) -> Tensor:
         """With its own table or else the target's, and with none of the scaling that the target gives that."""

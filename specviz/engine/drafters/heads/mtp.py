@@ -5,17 +5,19 @@ output for each further guess, as vLLM does.
 """
 
 import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import MtpCache
 from transformers.modeling_layers import MtpLayer, MtpModel
 
-from specviz.engine.drafters.heads.head import Head, HeadState
+from specviz.engine.drafters.heads.head import Head
+from specviz.engine.drafters.heads.state import HeadState
 from specviz.engine.model import Model
 from specviz.engine.models import wrappers
+from specviz.engine.paths.cuda.capture import GraphedStep
 from specviz.engine.paths.kv_cache import ATTENTION
 from specviz.errors import SpecvizError
 
@@ -44,8 +46,8 @@ class Mtp(Head):
         super().attach(target, dtype)
         self.network.tie_with_main_model(target.network)
 
-    def open(self) -> HeadState:
-        return _State(self)
+    def new_state(self, capacity: int) -> HeadState:
+        return _State(self, capacity)
 
     def _take(self, network: Any) -> None:
         network.embed_tokens = network.shared_head = network.rotary_emb = None  # the target's, once attached
@@ -53,49 +55,61 @@ class Mtp(Head):
 
 
 class _State(HeadState):
-    def __init__(self, head: Mtp) -> None:
-        self._head, self._cache = head, MtpCache()
-        self._depths = len(head.network.layers)
+    _latest: Tensor  # the state of the last row that was run
+
+    def __init__(self, head: Mtp, capacity: int) -> None:
+        self._head, self._depths = head, len(head.network.layers)
+        self._steps = [GraphedStep(partial(self._forward, depth), head.device) for depth in range(self._depths)]
+        super().__init__(self._depths, capacity, head.device)
+
+    def reset(self) -> None:
+        super().reset()
         # Each layer's input states for the rows from `_first` on. Earlier rows are settled in every layer.
         self._inputs: list[Tensor | None] = [None] * self._depths
         self._following: Tensor | None = None
-        self._first = self._rows = 0
-        self._latest = torch.empty(0)  # the last row that was run
-        self._settled = [0] * self._depths  # rows in a layer's cache that rest on no guess
+        self._first = 0
+        self._settled = [0] * self._depths  # rows in a layer's cache that depend on no draft token
 
     def extend(self, hidden: Tensor, following: Tensor) -> None:
         drop, self._first = min(self._settled) - self._first, min(self._settled)
         self._inputs = [None if each is None else each[drop:] for each in self._inputs]
         self._inputs[0] = _joined(self._inputs[0], hidden[:, 0].to(self._head.dtype))
         self._following = _joined(None if self._following is None else self._following[drop:], following)
-        self._rows, self._guesses = self._rows + len(following), following[:0]
+        self._rows, self._draft_ids = self._rows + len(following), following[:0]
         self._run_layer(0)
 
-    def logits(self, guess: Tensor | None) -> Tensor:
-        if guess is not None:
-            self._guesses = torch.cat([self._guesses, guess])
+    def logits(self, draft_token: Tensor | None) -> Tensor:
+        if draft_token is not None:
+            self._draft_ids = torch.cat([self._draft_ids, draft_token])
             if self._depths > 1:
-                self._run_layer(len(self._guesses))
+                self._run_layer(len(self._draft_ids))
             else:
-                self._latest = self._forward(0, self._latest, guess, self._rows + len(self._guesses))
-        return self._head.network._project_to_logits(self._latest)[:, : self._head.vocab_size].float()
+                row = self._rows + len(self._draft_ids) - 1
+                self._latest, self._logits = self._steps[0](row, self._latest, draft_token)
+        return self._logits
+
+    def warm(self, longest: int) -> None:
+        for depth, step in enumerate(self._steps):
+            for width in range(1, longest + depth + 2):  # layer d runs its last d rows again
+                hidden, ids = self._head.blank_rows(width)
+                step.capture(hidden[:, 0], ids)
 
     def _run_layer(self, depth: int) -> None:
         start, inputs = self._settled[depth], self._inputs[depth]
         assert inputs is not None and self._following is not None
-        if depth < len(self._cache.layers) and (stale := self._cache.layers[depth].get_seq_length() - start):
-            self._cache.layers[depth].crop(-stale)
         skipped = start - self._first
-        ids = torch.cat([self._following, self._guesses])[skipped + depth :]
-        outputs = self._forward(depth, inputs[skipped:], ids, start + depth + 1)
+        ids = torch.cat([self._following, self._draft_ids])[skipped + depth :]
+        outputs, self._logits = self._steps[depth](start, inputs[skipped:], ids)
         if depth + 1 < self._depths:
             earlier = self._inputs[depth + 1]
             self._inputs[depth + 1] = _joined(None if earlier is None else earlier[:skipped], outputs)
         self._settled[depth], self._latest = max(self._rows - depth, 0), outputs[-1:]
 
-    def _forward(self, depth: int, states: Tensor, ids: Tensor, position: int) -> Tensor:
-        positions = position + torch.arange(len(ids), device=ids.device)[None]
-        return self._head.network.forward_layer(depth, states[None], positions, self._cache, input_ids=ids[None])[0]
+    def _forward(self, depth: int, start: Tensor, states: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Every row's output state, and the last row's logits."""
+        network, (rows, _) = self._head.network, self._seek(start, len(ids))
+        outputs = network.forward_layer(depth, states[None], rows[None] + depth + 1, self._cache, input_ids=ids[None])
+        return outputs[0], network._project_to_logits(outputs[0, -1:])[:, : self._head.vocab_size].float()
 
 
 def _joined(earlier: Tensor | None, later: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ from specviz.engine.models import hub, sizing
 from specviz.engine.models.checkpoint import Checkpoint
 from specviz.engine.models.head_config import head_config
 from specviz.engine.models.store import NoRoom, revision_of
+from specviz.engine.paths.check import TOLERANCE, Mismatch, relative_error, why_not
 from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.errors import ModelChanged, SpecvizError, first_line
 from specviz.host import instruction_sets
@@ -63,6 +64,7 @@ class HeadSource(DraftSource):
             raise SpecvizError(f"Cannot build the head {kind.name} from its config: {first_line(error)}") from None
         self.taps, self.guesses_in_turn = self.head.taps, self.head.guesses_in_turn
         self.path = self.revision = self.quantization = ""
+        self.graphed: bool | None = None  # not known until the real device has been tried
 
     @classmethod
     def load(cls, kind: DrafterKind, placement: Placement) -> Work[DraftSource]:
@@ -73,7 +75,7 @@ class HeadSource(DraftSource):
         local, wanted = hub.local_folder(name), loading.revisions.get(name)
         kept, current = target.heads.get(kind.name), wanted or (local and revision_of(local))
         if kept and kept.quantization == precision and current in (None, kept.revision):
-            return kept
+            return kept._tuned(placement)
         own_folder = (yield from hub.fetch(name, weights=False)) if kind.model else None
         source = cls(kind, target.name, target.network.config, own_folder)
         target.heads = dict([item for item in target.heads.items() if item[0] != kind.name][1 - MOST_DRAFTERS :])
@@ -86,7 +88,7 @@ class HeadSource(DraftSource):
         yield Progress(f"Loading {kind.title}")
         yield from source._place(folder, placement, precision)
         target.heads[kind.name] = source
-        return source
+        return source._tuned(placement)
 
     @classmethod
     def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
@@ -111,7 +113,7 @@ class HeadSource(DraftSource):
         )
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
-        return FromHiddenStates(self.head, sampler, len(prompt.ids), self.note)
+        return FromHiddenStates(self, sampler, len(prompt.ids), new_tokens)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
         """Later guesses feed on its own states, so it drafts afresh at every token, as far as its first miss."""
@@ -122,20 +124,47 @@ class HeadSource(DraftSource):
                 yield pause
             in_inference_mode(lambda: runner.logits(text[:-1]))
             hidden, following = runner.hidden_until(len(text) - 1), upload(text[1:], target.device)
-        replay, row, prefill = _Replay(case, self.head, hidden, following), 0, 0.0
-        while row < start - 1:
-            end = min(PrefillChunks(target).end(row), start - 1)
-            prefill += time_call(partial(replay.extend, row, end), target.device)
-            row = end
-            yield pause
-        kept = [0]  # the pass that takes the prompt has no draft
-        for position in range(1, len(ids)):
-            kept.append(replay.draft(position))
-            yield pause
+        with closing(_Replay(case, self, hidden, following)) as replay:
+            row, prefill = 0, 0.0
+            while row < start - 1:
+                end = min(PrefillChunks(target).end(row), start - 1)
+                prefill += time_call(partial(replay.extend, row, end), target.device)
+                row = end
+                yield pause
+            kept = [0]  # the pass that takes the prompt has no draft
+            for position in range(1, len(ids)):
+                kept.append(replay.draft(position))
+                yield pause
         first, later = median(replay.first_seconds or [0.0]), median(replay.later_seconds or [0.0])
         offered = as_digits([0] + [self.head.longest] * (len(ids) - 1))
         times = round(prefill, 7), round(later, 7)
         return Score(as_digits(kept), offered, *times, replay.misses, draft_seconds=round(max(first - later, 0), 7))
+
+    @torch.inference_mode()
+    def _tuned(self, placement: Placement) -> "HeadSource":
+        """On CUDA its steps are captured in graphs, if those give what eager steps give."""
+        if placement.warm and self.graphed is None and self.head.device.type == "cuda":
+            eager = self._probe(graphed=False)
+            try:
+                if not (off := relative_error(self._probe(graphed=True), eager)) <= TOLERANCE:
+                    raise Mismatch(f"its logits are off by {off:.1%}")
+                self.graphed, self.path = True, f"{self.path}, CUDA graphs"
+            except Exception as error:
+                self.graphed, self.path = False, f"{self.path} (CUDA graphs: {why_not(error)})"
+        return self
+
+    def _probe(self, graphed: bool) -> Tensor:
+        """The logits of a few short drafts, on made-up hidden states."""
+        head, rows = self.head, []
+        state, longest = head.new_state(4 * head.overhang), min(2, head.longest)
+        if graphed:
+            state.warm(longest)
+        for count in (3, 1, 2):
+            hidden, ids = head.blank_rows(count)
+            hidden += torch.arange(count * hidden[0].numel(), device=head.device).view_as(hidden).sin()
+            state.extend(hidden, ids + count)
+            rows += [state.logits(ids[:1] if made else None) for made in range(longest)]
+        return torch.cat(rows)
 
     def _bytes(self, precision: str, device: torch.device) -> int:
         return self.head.network.num_parameters() * (
@@ -165,15 +194,18 @@ def _precision(loading: Loading, target: str, device: torch.device) -> str:
 
 
 class FromHiddenStates(Drafter):
-    def __init__(self, head: Head, sampler: Sampler, prompt_length: int, note: str | None) -> None:
-        self._state, self._longest, self._sampler, self._prompt_length = (
-            head.open(),
-            head.longest,
-            sampler,
-            prompt_length,
-        )
-        self.note, self._rows = note, 0
+    def __init__(self, source: HeadSource, sampler: Sampler, prompt_length: int, new_tokens: int) -> None:
+        self._head, self._graphed, self.note = source.head, source.graphed, source.note
+        self._sampler, self._prompt_length = sampler, prompt_length
+        self._state, self._rows = self._head.open(prompt_length + new_tokens), 0
         self._observed: list[Tensor] = []
+
+    def warm(self, longest: int) -> None:
+        if self._graphed:
+            self._state.warm(min(longest, self._head.longest))
+
+    def close(self) -> None:
+        self._head.close(self._state)
 
     def observe(self, hidden: Tensor) -> None:
         self._observed.append(hidden)
@@ -189,18 +221,25 @@ class FromHiddenStates(Drafter):
     def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None:
         if len(tokens) == self._prompt_length or not self.prefill_chunk(tokens):
             return None
-        return drawn(self._state.logits, self._sampler, tokens, lambda made: made < min(limit, self._longest), go_on)
+        longest = min(limit, self._head.longest)
+        return drawn(self._state.logits, self._sampler, tokens, lambda made: made < longest, go_on)
 
 
 class _Replay:
     """A head along a finished answer. While its guesses are accepted they are the answer's own tokens."""
 
-    def __init__(self, case: ScoringCase, head: Head, hidden: Tensor, following: Tensor) -> None:
-        self._case, self._longest, self._state = case, head.longest, head.open()
+    @torch.inference_mode()
+    def __init__(self, case: ScoringCase, source: HeadSource, hidden: Tensor, following: Tensor) -> None:
+        self._case, self._head, self._state = case, source.head, source.head.open(len(following) + 1)
+        if source.graphed:
+            self._state.warm(1)
         self._hidden, self._following = hidden, following
         self.misses: list[tuple[int, int, str]] = []
         self.first_seconds: list[float] = []
         self.later_seconds: list[float] = []
+
+    def close(self) -> None:
+        self._head.close(self._state)
 
     @torch.inference_mode()
     def extend(self, start: int, end: int) -> None:
@@ -210,7 +249,7 @@ class _Replay:
     def draft(self, position: int) -> int:
         """How many guesses are accepted in a pass that begins there."""
         case, row, began = self._case, len(self._case.prompt.ids) + position - 2, time.perf_counter()
-        most = min(self._longest, len(case.answer.ids) - position)
+        most = min(self._head.longest, len(case.answer.ids) - position)
         self.extend(row, row + 1)
         for depth in range(most):
             logits = self._state.logits(self._following[row + depth][None] if depth else None)

@@ -6,13 +6,47 @@ would free it under the rest. Cleared around each capture, the workspace comes f
 
 import functools
 import gc
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor
 
 T = TypeVar("T")
+Outputs = tuple[Tensor, ...]
+
+
+class GraphedStep:
+    """`step(start, *inputs)`, replayed from a CUDA graph at each width that was captured, and run eagerly at others.
+
+    `start` [1] is a position in a KV cache whose tensors never move. The width is the length of the first input.
+    """
+
+    def __init__(self, step: Callable[..., Outputs], device: torch.device) -> None:
+        self._step, self._device = step, device
+        self._start = torch.zeros(1, dtype=torch.long, device=device)
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...], Outputs]] = {}
+        self._memory: Any = None  # shared by the graphs, as only one runs at a time
+
+    def capture(self, *inputs: Tensor) -> None:
+        """Overwrites the start of the cache. `inputs` become the graph's input buffers. Does nothing off CUDA."""
+        if self._device.type == "cuda" and len(inputs[0]) not in self._graphs:
+            step = functools.partial(self._step, self._start.zero_(), *inputs)
+            graph, outputs = capture(step, self._device, self._memory)
+            self._graphs[len(inputs[0])], self._memory = (graph, inputs, outputs), graph.pool()
+
+    def __call__(self, start: int, *inputs: Tensor) -> Outputs:
+        self._start.fill_(start)
+        if len(inputs[0]) not in self._graphs:  # capturing now would be charged to a lane's clock
+            with torch.cuda.device(self._device if self._device.type == "cuda" else -1):
+                return self._step(self._start, *inputs)
+        graph, buffers, outputs = self._graphs[len(inputs[0])]
+        for buffer, given in zip(buffers, inputs, strict=True):
+            buffer.copy_(given)
+        graph.replay()
+        return tuple(output.clone() for output in outputs)  # the next replay overwrites them
 
 
 def capture(work: Callable[[], T], device: torch.device, memory: Any = None) -> tuple[torch.cuda.CUDAGraph, T]:
@@ -21,9 +55,22 @@ def capture(work: Callable[[], T], device: torch.device, memory: Any = None) -> 
         work()  # compiles and loads kernels, which a capture must not
         graph = torch.cuda.CUDAGraph()
         stream = _capture_stream(torch.cuda.current_device())
-        with _own_workspace(), torch.cuda.graph(graph, memory, stream, capture_error_mode="thread_local"):
+        capturing = torch.cuda.graph(graph, memory, stream, capture_error_mode="thread_local")
+        with _own_workspace(), capturing, _syncs_raise():
             result = work()
     return graph, result
+
+
+@contextmanager
+def _syncs_raise() -> Iterator[None]:
+    """In torch, before they reach CUDA: a sync inside a capture can leave the device unusable."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
 
 
 @functools.cache

@@ -29,7 +29,7 @@ class FusedPath(GraphedPath):
             choice = matmul.choose(groups, self.wide.embeddings.dtype, judge_speed)
         self.matmuls = [choice.matmuls[index : index + 4] for index in range(0, len(groups), 4)]
         self.fallbacks = [choice.fallback] if choice.fallback else []
-        self.lost_on_speed = choice.lost_on_speed
+        self.lost_on_speed, self.same_bits = choice.lost_on_speed, choice.same_bits
         self.name = f"{choice.label}, fused layers, CUDA graphs"
         self.pool = KVCachePool(lambda capacity, taps: FusedKVCache(self, capacity, taps), self.wide.embeddings.device)
 
@@ -41,30 +41,26 @@ class FusedKVCache:
     def __init__(self, path: FusedPath, capacity: int, taps: Taps) -> None:
         self._model, self._matmuls, self._capacity = path.wide, path.matmuls, capacity
         self._cache, self._taps = path.wide.open(capacity, taps=taps), taps
-        self.tapped = path.wide.embeddings.new_empty(WIDEST, len(taps), path.wide.embeddings.shape[1])
 
     def prefill(self, ids: Tensor, start: int) -> Tensor | None:
         self._cache.forward(ids, start, keep=0)
         return self._cache.hidden if self._taps else None
 
-    def decode_pass(self, ids: Tensor, start: Tensor) -> Tensor:
+    def decode_pass(self, start: Tensor, ids: Tensor) -> tuple[Tensor, ...]:
         model, rows = self._model, len(ids)
         residual = model.embeddings.index_select(0, ids)
-        added = torch.zeros_like(residual)[None]
+        added, tapped = torch.zeros_like(residual)[None], {}
         layers = zip(model.layers, self._matmuls, self._cache.kv, strict=True)
         for index, (layer, (qkv, out, gate_up, down), kv) in enumerate(layers):
             x = self._add_and_norm(residual, added, layer.attention_norm, qkv.shuffle)
-            self._tap(index, residual)
+            if index in self._taps:
+                tapped[index] = residual.clone()
             x = self._attend(layer, qkv(x, rows), kv, start, rows, out.shuffle)
             x = self._add_and_norm(residual, out(x, rows), layer.mlp_norm, gate_up.shuffle)
             added = down(self._gate(gate_up(x, rows), rows, down.shuffle), rows)
         x = self._add_and_norm(residual, added, model.norm, shuffle=0)
-        self._tap(len(model.layers), x[:rows])
-        return model.head(x)[:rows]
-
-    def _tap(self, index: int, x: Tensor) -> None:
-        if index in self._taps:
-            self.tapped[: len(x), self._taps.index(index)] = x
+        logits, tapped[len(model.layers)] = model.head(x)[:rows], x[:rows]
+        return (logits, torch.stack([tapped[tap] for tap in self._taps], 1)) if self._taps else (logits,)
 
     def reset(self) -> None:
         """Nothing to do: attention never reads past the cached tokens."""

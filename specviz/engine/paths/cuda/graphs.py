@@ -3,29 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from specviz.engine.model import KVCache, Path, Taps
-from specviz.engine.paths.cuda.capture import capture
+from specviz.engine.paths.cuda.capture import GraphedStep
 
 WIDEST = 16
 SPARE_CACHES = 7  # the lanes of a usual comparison
 
 
+def bucketed(capacity: int) -> int:
+    """Few sizes, so that a cache and its graphs serve many races."""
+    return max(512, 1 << (capacity - 1).bit_length())
+
+
 class FixedKVCache(Protocol):
     """A cache whose tensors never move, which is what lets a pass over it be captured."""
-
-    tapped: Tensor  # [WIDEST, taps, hidden size], which each `decode_pass` overwrites
 
     def prefill(self, ids: Tensor, start: int) -> Tensor | None:
         """Its hidden states, if there are taps."""
 
-    def decode_pass(self, ids: Tensor, start: Tensor) -> Tensor:
-        """Logits for all of `ids` [at most WIDEST], at the position held in `start` [1]. Must not sync."""
+    def decode_pass(self, start: Tensor, ids: Tensor) -> tuple[Tensor, ...]:
+        """For `ids` [at most WIDEST] at position `start` [1]: logits, then hidden states if tapped. Must not sync."""
 
     def reset(self) -> None: ...
 
@@ -41,10 +43,7 @@ class GraphedKVCache:
         self.capacity, self.taps = capacity, taps
         self._fixed, self._device = fixed, device
         self._pool: KVCachePool | None = pool
-        self._ids = torch.zeros(WIDEST, dtype=torch.long, device=device)
-        self._start = torch.zeros(1, dtype=torch.long, device=device)
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
-        self._memory: Any = None  # shared by the graphs, as only one runs at a time
+        self._decode_pass = GraphedStep(fixed.decode_pass, device)
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
         # The prompt's last token always takes a narrow pass, with or without guesses behind it,
@@ -54,21 +53,16 @@ class GraphedKVCache:
             tapped.append(self._fixed.prefill(ids[:unread], start))
             ids, start = ids[unread:], start + unread
         for index, part in enumerate(ids.split(WIDEST)):
-            parts.append(self._decode_pass(part, start + index * WIDEST))
-            if self.taps:
-                tapped.append(self._fixed.tapped[: len(part)].clone())
+            logits, *hidden = self._decode_pass(start + index * WIDEST, part)
+            parts.append(logits)
+            tapped += hidden
         if self.taps:
             self.hidden = torch.cat([each for each in tapped if each is not None])
         return (parts[0] if len(parts) == 1 else torch.cat(parts))[-keep:]
 
     def warm(self, widths: Sequence[int]) -> None:
-        if self._device.type != "cuda":
-            return
-        self._start.zero_()
-        for width in {min(width, WIDEST) for width in widths} - self._graphs.keys():
-            decode_pass = partial(self._fixed.decode_pass, self._ids[:width], self._start)
-            graph, logits = capture(decode_pass, self._device, self._memory)
-            self._graphs[width], self._memory = (graph, logits), graph.pool()
+        for width in widths:
+            self._decode_pass.capture(torch.zeros(min(width, WIDEST), dtype=torch.long, device=self._device))
 
     def reopen(self, pool: "KVCachePool") -> None:
         self._fixed.reset()
@@ -79,17 +73,6 @@ class GraphedKVCache:
         if pool:
             pool.give_back(self)
 
-    def _decode_pass(self, ids: Tensor, start: int) -> Tensor:
-        width = len(ids)
-        self._ids[:width] = ids
-        self._start.fill_(start)
-        if width not in self._graphs:  # capturing now would be charged to a lane's clock
-            with torch.cuda.device(self._device if self._device.type == "cuda" else -1):
-                return self._fixed.decode_pass(self._ids[:width], self._start)
-        graph, logits = self._graphs[width]
-        graph.replay()
-        return logits.to(torch.float32, copy=True)  # the next replay overwrites them
-
 
 class KVCachePool:
     """Graphs are tied to their cache's memory, so closed caches are kept for the next race."""
@@ -99,7 +82,7 @@ class KVCachePool:
         self._spare: list[GraphedKVCache] = []
 
     def open(self, capacity: int, taps: Taps = ()) -> GraphedKVCache:
-        capacity = max(512, 1 << (capacity - 1).bit_length())
+        capacity = bucketed(capacity)
         if cache := next((spare for spare in self._spare if (spare.capacity, spare.taps) == (capacity, taps)), None):
             self._spare.remove(cache)
             cache.reopen(self)

@@ -5,6 +5,7 @@ Layers that share an input make one matmul. There is one copy of the weights, an
 keeps working.
 """
 
+import importlib.metadata
 import itertools
 import math
 import statistics
@@ -12,15 +13,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import torch
+import triton
 from torch import Tensor, nn
 
 from specviz.engine import hardware
-from specviz.engine.paths.cuda import nf4_kernel
+from specviz.engine.paths.cuda import nf4_kernel, support
 from specviz.engine.paths.cuda.capture import capture
 from specviz.engine.paths.cuda.graphs import WIDEST
+from specviz.host.disk_cache import DiskCache
+from specviz.version import __version__
 
 MOST_PARTS = 8
+SLOWEST = 1.3  # against bitsandbytes. Only our kernel gives both lanes identical text, which is worth that much
 TIMED_LAYERS = 8  # enough weights to overflow any L2 cache, as a real pass does
 # Passes of each width in a race for nine tokens: the plain lane takes nine, and the speculative one about three.
 RACE_MIX = {1: 9, 3: 1, 5: 1, 8: 1}
@@ -41,6 +47,11 @@ class MatmulChoice:
     label: str
     fallback: str | None = None  # why the NF4 kernel was passed over
     lost_on_speed: bool = False
+
+    @property
+    def same_bits(self) -> bool:
+        """Whether a token's logits are the same at every width."""
+        return not any(isinstance(matmul, OwnMatmul) for matmul in self.matmuls)
 
 
 class OwnMatmul:
@@ -80,16 +91,16 @@ class Nf4Matmul:
         self._n, self._k = ends[-1], states[0].shape[1]
         self._packed = [layer.weight.data for layer in [*layers, layers[-1], layers[-1]][:3]]
         self._starts = [*ends, self._n][:2]  # of the second and third layers' outputs
-        self._scales = torch.cat([_scales(state) for state in states]).float().view(self._n, -1).t().contiguous()
+        scales = torch.cat([_scales(state) for state in states]).to(dtype)
+        self._scales = scales.view(torch.int32).view(self._n, -1).t().contiguous()
         self._codes = states[0].code.to(device, dtype)
         bias = _join_biases(layers)
         self._bias = self._codes.new_zeros(self._n) if bias is None else bias
-        self._ptx = nf4_kernel.inline_ptx(self._codes, device)
-        on_gpu = device.type == "cuda"
-        self.shuffle = nf4_kernel.run_length(10 * torch.cuda.get_device_capability(device)[0] if on_gpu else 80)
+        self._ptx = nf4_kernel.inline_ptx(self._codes)
+        self.shuffle = nf4_kernel.run_length(10 * torch.cuda.get_device_capability(device)[0])
         # The sum is split until every multiprocessor has about four programs. Worked out, not timed,
         # since the split decides the rounding, and a seeded race has to reproduce.
-        processors = torch.cuda.get_device_properties(device).multi_processor_count if on_gpu else 2
+        processors = torch.cuda.get_device_properties(device).multi_processor_count
         wanted = math.ceil(4 * processors * nf4_kernel.OUTPUTS / self._n)
         self._parts = min(wanted, MOST_PARTS, self._k // nf4_kernel.COLUMNS)
 
@@ -121,13 +132,13 @@ def choose(groups: Sequence[Sequence[Any]], dtype: torch.dtype, judge_speed: boo
         return MatmulChoice(matmuls, "16-bit matmuls")
     theirs = "bitsandbytes' matmuls"
     fitting = [index for index, group in enumerate(groups) if all(map(Nf4Matmul.applies, group))]
-    if not fitting:
+    if not fitting or not support.suits_nf4_kernel(groups[0][0].weight.device):
         return MatmulChoice(matmuls, theirs)
     # The other layers' scales are copied only once the kernel has won.
     tried = [_Contest.of(groups[index], dtype) for index in fitting[: 4 * TIMED_LAYERS]]
     if fault := next(filter(None, map(_fault, tried)), None):
         return MatmulChoice(matmuls, theirs, fault)
-    if judge_speed and (ratio := _race_time_ratio(tried)) > 1:
+    if judge_speed and (ratio := _kept_time_ratio(tried)) > SLOWEST:
         return MatmulChoice(matmuls, theirs, f"the NF4 kernel took {ratio:.2f} times as long", lost_on_speed=True)
     del tried
     for index in fitting:
@@ -164,6 +175,21 @@ def _fault(contest: _Contest) -> str | None:
             raise
         return f"the NF4 kernel did not run ({type(failure).__name__})"
     return None if error < 0.02 else f"the NF4 kernel was off by {error:.1%}"
+
+
+def _kept_time_ratio(contests: Sequence[_Contest]) -> float:
+    """Timed once for a card and a model's shapes, since another process must choose the same matmuls: they decide the
+    rounding, and so whether a comparison can be carried on.
+    """
+    x, cache = contests[0].x, DiskCache()
+    shapes = [[tuple(layer.weight.quant_state.shape) for layer in each.theirs.layers] for each in contests]
+    software = __version__, torch.__version__, triton.__version__, importlib.metadata.version("bitsandbytes")
+    key = "NF4 kernel", hardware.describe(x.device), x.dtype, shapes, software
+    if (kept := cache.read(key)) is None:
+        timed = np.array([_race_time_ratio(contests)]).view(np.uint8)
+        if (kept := cache.read(key)) is None:  # another process may have finished its trial meanwhile
+            list(cache.write(key, kept := timed))
+    return float(kept.view(np.float64)[0])
 
 
 def _race_time_ratio(contests: Sequence[_Contest]) -> float:

@@ -16,6 +16,8 @@ import triton.language as tl
 
 COLUMNS = 128  # input columns for each turn of the loop: two of bitsandbytes' blocks
 OUTPUTS = 64  # output features for each program
+# Multiplies two pairs of bfloat16 at once, as a fused add of -0, since `mul.bf16x2` needs sm_90.
+SCALE_PTX = "{.reg .b32 zero; mov.b32 zero,0x80008000; fma.rn.bf16x2 $0,$1,$2,zero;}"
 
 
 def run_length(capability: int) -> int:
@@ -35,7 +37,7 @@ def nf4_matmul(
     first: tl.tensor,  # one layer's weights: [outputs, K / 2] bytes, the even column in the high nibble
     second: tl.tensor,  # the layer whose outputs start at SECOND, which is N if there is none
     third: tl.tensor,  # and at THIRD
-    scales: tl.tensor,  # [K / 64, N] float32, as Triton does not prefetch 16-bit loads
+    scales: tl.tensor,  # [K / 128, N] int32: two 16-bit scales each, as Triton does not prefetch 16-bit loads
     codes: tl.tensor,  # [16]
     bias: tl.tensor,  # [N]
     parts: tl.tensor,  # out: [PARTS, 16, N] float32, for the next kernel to add up
@@ -45,7 +47,7 @@ def nf4_matmul(
     THIRD: tl.constexpr,
     PARTS: tl.constexpr,
     RUN: tl.constexpr,
-    LOOKUP: tl.constexpr,  # PTX from `lookup_ptx`, or "" where there is none to run
+    LOOKUP: tl.constexpr,  # PTX from `lookup_ptx`, or "" on ROCm
     SCALE: tl.constexpr,
 ) -> None:
     top, m, part = tl.program_id(0) * 64, tl.arange(0, 16), tl.program_id(1)
@@ -60,7 +62,8 @@ def nf4_matmul(
     for block in tl.range(part, K // 128, PARTS, num_stages=3):
         pairs = tl.load(packed + tl.arange(0, 64)[:, None] * (K // 2) + block * 64 + tl.arange(0, 64)[None, :])
         pairs = tl.reshape(tl.permute(tl.reshape(pairs, (64, 4, 32 // RUN, RUN // 2)), (0, 2, 1, 3)), (64, 64))
-        scale = tl.load(scales + (block * 2 + tl.arange(0, 2))[None, :] * N + n[:, None]).to(x.dtype.element_ty)
+        both = tl.load(scales + block * N + n)
+        scale = tl.join(both.to(tl.int16), (both >> 16).to(tl.int16)).to(x.dtype.element_ty, bitcast=True)
         # In shuffled order, two runs with the first scale alternate with two runs with the second.
         scale = tl.reshape(tl.broadcast_to(scale[:, None, :, None], (64, 32 // RUN, 2, 2 * RUN)), (64, 128))
         if LOOKUP == "":
@@ -76,11 +79,11 @@ def nf4_matmul(
     tl.store(parts + part * 16 * N + m[None, :] * N + n[:, None], total)
 
 
-def inline_ptx(codes: torch.Tensor, device: torch.device) -> tuple[str, str]:
+def inline_ptx(codes: torch.Tensor) -> tuple[str, str]:
     """LOOKUP and SCALE. ROCm's devices are also called "cuda", and there PTX ends the process instead of raising."""
-    if device.type != "cuda" or torch.version.hip:
+    if torch.version.hip:
         return "", ""
-    return lookup_ptx(codes), scale_ptx(codes.dtype)
+    return lookup_ptx(codes), SCALE_PTX
 
 
 def lookup_ptx(codes: torch.Tensor) -> str:
@@ -110,10 +113,3 @@ def lookup_ptx(codes: torch.Tensor) -> str:
         + two_bytes("$1", "$3")
         + "}"
     )
-
-
-def scale_ptx(dtype: torch.dtype) -> str:
-    """A multiply of two pairs at once. For bfloat16 it is a fused add of -0, as `mul.bf16x2` needs sm_90."""
-    if dtype == torch.float16:
-        return "mul.f16x2 $0,$1,$2;"
-    return "{.reg .b32 zero; mov.b32 zero,0x80008000; fma.rn.bf16x2 $0,$1,$2,zero;}"

@@ -9,7 +9,7 @@ from transformers import StaticCache
 from specviz.engine.model import KVCache, Taps
 from specviz.engine.paths import kv_cache, rope
 from specviz.engine.paths.check import Mismatch
-from specviz.engine.paths.cuda.graphs import WIDEST, GraphedPath, KVCachePool
+from specviz.engine.paths.cuda.graphs import GraphedPath, KVCachePool
 from specviz.engine.paths.transformers_forward import TransformersKVCache, tapped
 
 
@@ -35,8 +35,6 @@ class StaticPath(GraphedPath):
 class StaticKVCache:
     def __init__(self, network: Any, capacity: int, taps: Taps) -> None:
         self._network, self._taps = network, taps
-        table = network.get_input_embeddings().weight
-        self.tapped = table.new_empty(WIDEST, len(taps), table.shape[1])
         self._cache = StaticCache(config=network.config, max_cache_len=capacity)
         self._slots = torch.arange(capacity, device=network.device)
         network(self._slots[None, :1], cache=self._cache)  # the cache allocates on first use
@@ -45,11 +43,9 @@ class StaticKVCache:
         output = self._run(ids, self._slots[start : start + 1], keep=1)
         return tapped(output, self._taps, ids.device) if self._taps else None
 
-    def decode_pass(self, ids: Tensor, start: Tensor) -> Tensor:
+    def decode_pass(self, start: Tensor, ids: Tensor) -> tuple[Tensor, ...]:
         output = self._run(ids, start, keep=len(ids))
-        if self._taps:
-            self.tapped[: len(ids)] = tapped(output, self._taps, ids.device)
-        return output.logits[0]
+        return (output.logits[0], tapped(output, self._taps, ids.device)) if self._taps else (output.logits[0],)
 
     def reset(self) -> None:
         """Attention reads every slot, and a masked NaN left by an earlier race would still spread."""

@@ -1,4 +1,4 @@
-"""What the Triton kernels need besides a GPU. Imports no Triton, so that it can say when that is missing."""
+"""What the Triton kernels need of a machine. Imports no Triton, so that it can say when that is missing."""
 
 import importlib.util
 import os
@@ -6,6 +6,13 @@ import shutil
 import sys
 import sysconfig
 from pathlib import Path
+
+import torch
+
+
+def suits_nf4_kernel(device: torch.device) -> bool:
+    """Before Ampere, Triton uses no tensor cores for it, and it spills about 2 KB of registers a thread."""
+    return torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def has_triton() -> bool:

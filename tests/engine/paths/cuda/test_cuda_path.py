@@ -1,74 +1,30 @@
-"""The CUDA paths' housekeeping, with no GPU: captures, spare caches, attention, number formats and requirements."""
+"""The CUDA paths' housekeeping, with no GPU: spare caches, attention, number formats and requirements."""
 
-import gc
 import shutil
 import sys
 import sysconfig
 import weakref
-from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
 
 import pytest
 import tiny
 import torch
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
-import specviz
 from specviz.engine import hardware
 from specviz.engine.models import checkpoint, load, sizing
 from specviz.engine.paths import llama, transformers_forward, tune
 from specviz.engine.paths.check import Mismatch
-from specviz.engine.paths.cuda import capture, graphs, support
+from specviz.engine.paths.cuda import graphs, support
 from specviz.engine.paths.cuda.static import StaticPath
 from specviz.engine.paths.transformers_forward import TransformersPath
 from specviz.engine.text import Vocabulary
 from specviz.record import events
 
-CPU, GPU = torch.device("cpu"), torch.device("cuda", 1)
+CPU = torch.device("cpu")
 
 
 def network():
     return AutoModelForCausalLM.from_pretrained(tiny.folder()).requires_grad_(False)
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """torch's capture calls, replaced by a log of them."""
-    log = []
-
-    @contextmanager
-    def graph(graph, pool, stream, capture_error_mode):
-        log.append(f"begin on {stream}")
-        try:
-            yield
-        finally:
-            log.append("end")
-
-    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: log.append("clear"), raising=False)
-    monkeypatch.setattr(torch.cuda, "graph", graph)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", object)
-    monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: GPU.index)
-    monkeypatch.setattr(capture, "_capture_stream", "GPU {}".format)
-    return log
-
-
-@pytest.mark.parametrize("fails", [False, True])
-def test_a_capture_has_its_own_workspace_and_no_collection(calls, fails):
-    def work():
-        calls.append("work" if gc.isenabled() else "work, uncollected")
-        if fails and len(calls) > 1:
-            raise RuntimeError
-
-    with suppress(RuntimeError):
-        capture.capture(work, GPU)
-    assert calls == ["work", "clear", "begin on GPU 1", "work, uncollected", "end", "clear"]
-    assert gc.isenabled()
-
-
-def test_nothing_else_captures_a_graph():
-    sources = Path(specviz.__file__).parent.rglob("*.py")
-    assert [file.name for file in sources if "CUDAGraph()" in file.read_text(encoding="utf-8")] == ["capture.py"]
 
 
 def test_spare_caches_are_reused_until_they_are_dropped():
@@ -89,6 +45,8 @@ def test_spare_caches_make_way_for_one_that_does_not_fit_beside_them():
     alive = weakref.WeakSet()
 
     class Fixed:
+        decode_pass = None
+
         def __init__(self, capacity, taps):
             if alive:
                 raise torch.OutOfMemoryError
