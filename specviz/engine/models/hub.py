@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ def fetch(name: str, weights: bool = True) -> Work[Path]:
         return folder
     if name.lower().endswith(".gguf") or "-gguf:" in name.lower():  # the second is llama.cpp's repository:quantization
         raise _gguf(name)
+    small: list[str] = []  # stays empty if the Hub does not list the model
     try:
         info = hub.HfApi().model_info(name, files_metadata=True, timeout=10)
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or [] if "/" not in file.rfilename}
@@ -39,15 +40,15 @@ def fetch(name: str, weights: bool = True) -> Work[Path]:
             raise SpecvizError(
                 f"{name} has no weights that transformers can load (model*.safetensors or pytorch_model*.bin)."
             )
-        wanted = [file for file in sizes if re.fullmatch(SMALL_FILES, file)]
-        wanted += _weight_files(list(sizes)) if weights else []
+        small = [file for file in sizes if re.fullmatch(SMALL_FILES, file)]
+        wanted = small + (_weight_files(list(sizes)) if weights else [])
         return (yield from _download(name, info.sha, {file: sizes[file] for file in wanted}))
     except SpecvizError:
         raise
     except Exception as error:  # the client's own errors, and those of whichever HTTP library it uses
-        if cached := _cached_folder(name, weights):
+        if (cached := _cached_folder(name, weights)) and all((cached / file).exists() for file in small):
             return cached
-        raise _explain(name, error) from None
+        raise _explain(name, error, exists=bool(small)) from None
 
 
 def local_folder(name: str) -> Path | None:
@@ -113,9 +114,16 @@ def _download(name: str, commit: str | None, sizes: dict[str, int]) -> Work[Path
         received[file] = sizes[file]
         return path
 
+    def config_after(others: list[Future[str]]) -> str:
+        """Offline, a cached config is the only sign that no other file, such as the chat template, is missing."""
+        for job in others:
+            job.result()
+        return one("config.json")
+
     pool = ThreadPoolExecutor(4)
     try:
-        jobs = {file: pool.submit(one, file) for file in sizes}
+        jobs = {file: pool.submit(one, file) for file in sizes if file != "config.json"}
+        jobs["config.json"] = pool.submit(config_after, list(jobs.values()))
         while wait(jobs.values(), timeout=0.25).not_done:
             for job in jobs.values():
                 if job.done():
@@ -127,7 +135,7 @@ def _download(name: str, commit: str | None, sizes: dict[str, int]) -> Work[Path
                 f": {done / GIGABYTE:.2f} of {total / GIGABYTE:.2f} GB",
                 lasting=True,
             )
-        return Path({file: job.result() for file, job in jobs.items()}["config.json"]).parent
+        return Path(jobs["config.json"].result()).parent
     finally:
         abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
@@ -159,14 +167,19 @@ def shards(folder: Path, whole: str) -> set[str]:
         return set()
 
 
-def _explain(name: str, error: Exception) -> SpecvizError:
+def _explain(name: str, error: Exception, exists: bool) -> SpecvizError:
     cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__ else error
     status = getattr(getattr(cause, "response", None), "status_code", None)
     if isinstance(cause, errors.GatedRepoError):
         return SpecvizError(f"{name} is gated. Accept its terms on huggingface.co, then run `hf auth login`.")
     if isinstance(cause, errors.HFValidationError):
         return SpecvizError(f"The model {quoted(name, 200)} was not found: it is neither a folder nor a Hub id.")
-    if status in (401, 403, 404):
+    if status in (401, 403) and (exists or "gated" in str(getattr(cause, "server_message", ""))):
+        return SpecvizError(
+            f"Your Hugging Face token has no permission to read {name} (HTTP {status}). For a gated model, a "
+            "fine-grained token needs read access to public gated repositories: turn that on in its settings."
+        )
+    if status in (401, 403, 404) and not exists:
         return SpecvizError(
             f"The model {name} was not found: there is no such folder, and the Hub has no such model that you may "
             f"read (HTTP {status})."

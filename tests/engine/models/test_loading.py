@@ -1,9 +1,11 @@
 """Bad input names its cause and the next race works; models come and go within the bound on memory."""
 
+import functools
 import gc
 import hashlib
 import itertools
 import json
+import multiprocessing
 import shutil
 import sys
 import threading
@@ -224,13 +226,15 @@ OTHER_FORMATS = {
 def hub(monkeypatch, tmp_path):
     """A Hub with one model, `tiny/model`, and a switch that takes it down."""
     files = {file.name: file.read_bytes() for file in Path(tiny.folder()).iterdir()} | {"run_me.py": b""}
-    state = {"asked": [], "weights_flow": threading.Event()}
+    state = {"asked": [], "files": files, "cuts_the_template": False, "weights_flow": threading.Event()}
     state["weights_flow"].set()
 
     def answer(method, path, body):
         state["asked"].append(path)
         if "tiny/gated/" in path:
             return 403, {}, {"X-Error-Code": "GatedRepo"}
+        if "tiny/unscoped/" in path:
+            return 403, {}, {"X-Error-Message": "Please enable access to public gated repositories"}
         if "tiny/missing" in path:
             return 404, {}, {"X-Error-Code": "RepoNotFound"}
         if other := next((listed for repo, listed in OTHER_FORMATS.items() if repo in path), None):
@@ -239,9 +243,11 @@ def hub(monkeypatch, tmp_path):
             siblings = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
             return 200, {"id": "tiny/model", "sha": "a" * 40, "siblings": siblings}
         data = files[path.rpartition("/")[2]]
+        if method == "GET" and path.endswith(".jinja") and state["cuts_the_template"]:
+            data = data[:10]
         if method == "GET" and "safetensors" in path:
             state["weights_flow"].wait(60)
-        return 200, data, {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(data).hexdigest()}
+        return 200, data, {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(files[path.rpartition("/")[2]]).hexdigest()}
 
     def point_at(address):
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", address)
@@ -269,6 +275,34 @@ def test_a_download_reports_progress_and_then_works_offline(hub):
     assert_refused("no network", target="tiny/other")
 
 
+def test_a_model_whose_template_never_arrives_is_refused_now_and_offline(hub):
+    hub["files"]["chat_template.jinja"] = tiny.tokenizer("chat").chat_template.encode()
+    hub["cuts_the_template"] = True
+    tiny.STORE.clear()
+    for _ in range(2):
+        assert_refused("Cannot download tiny/model", target="tiny/model")
+    hub["go_offline"]()
+    assert_refused("Cannot download tiny/model", target="tiny/model")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_races_after_its_parent_has(request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+
+    def written():
+        torch.ones(1 << 20).sum()  # large enough for OpenMP's threads
+        return [race(quantization=each).summary()["plain"]["token_ids"] for each in ("none", "int8")]
+
+    expected = written()
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(written() != expected))
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0 and written() == expected
+
+
 def test_a_model_that_is_already_here_costs_one_request(hub):
     for _ in range(2):
         tiny.STORE.clear()
@@ -280,7 +314,13 @@ def test_a_model_that_is_already_here_costs_one_request(hub):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("tiny/gated", "is gated"), ("tiny/missing", "was not found"), ("tiny/adapter", "LoRA"), ("tiny/quants", "GGUF")],
+    [
+        ("tiny/gated", "is gated"),
+        ("tiny/unscoped", "token has no permission"),
+        ("tiny/missing", "was not found"),
+        ("tiny/adapter", "LoRA"),
+        ("tiny/quants", "GGUF"),
+    ],
 )
 def test_a_model_that_the_hub_will_not_give(hub, name, cause):
     assert_refused(cause, draft=name)

@@ -25,6 +25,7 @@ from specviz.record.events import Progress, Work
 
 HERE = Path(__file__).parent
 PACKAGE_PARENT = HERE.parents[3]
+OMP_PAUSE_SOFT = 1
 
 
 class Kernels:
@@ -53,16 +54,28 @@ class Kernels:
         elif self._openmp:
             self._openmp(self._enter, ctypes.c_void_p(address), threads, 0)
         else:
-            helpers = [self._pool.submit(self._enter, address) for _ in range(threads - 1)]
+            helpers = [_pool(os.getpid()).submit(self._enter, address) for _ in range(threads - 1)]
             try:
                 self._enter(address)
             finally:  # Ctrl-C must not free the memory that they are reading
                 for helper in helpers:
                     helper.result()
 
-    @functools.cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(torch.get_num_threads())
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a fork inherits no threads."""
+    return ThreadPoolExecutor(torch.get_num_threads())
+
+
+def _end_openmp_threads() -> None:
+    """A forked child would wait for ever on GNU OpenMP's threads. Each process starts new ones when it needs them."""
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
+        pause(OMP_PAUSE_SOFT)
+
+
+if sys.platform == "linux":
+    os.register_at_fork(before=_end_openmp_threads)
 
 
 def load_kernels(instructions: InstructionSet) -> Work[Kernels]:
