@@ -1,6 +1,10 @@
 """What a config's rotary embeddings mean for how long a text may be, and for how it must be read."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+
+import torch
 
 NEVER = 1 << 30
 
@@ -10,15 +14,49 @@ def kinds(config: Any) -> set[str]:
 
 
 def stretched_context(config: Any) -> int:
-    """The positions that YaRN covers, or 0. Its users add a factor, and leave `max_position_embeddings` as it was."""
-    yarns = (each for each in _parameters(config) if each["rope_type"] == "yarn" and each.get("factor"))
-    return max((int(each["factor"] * each["original_max_position_embeddings"]) for each in yarns), default=0)
+    """The positions that YaRN or dynamic NTK covers, or 0. Both leave `max_position_embeddings` as it was."""
+    scaled = (each for each in _parameters(config) if each["rope_type"] in ("yarn", "dynamic") and each.get("factor"))
+    return max((int(each["factor"] * _original_context(config, each)) for each in scaled), default=0)
 
 
 def longest_short_text(config: Any) -> int:
-    """`longrope` turns every token of a longer text by other angles, the earlier ones too."""
-    switching = (each for each in _parameters(config) if each["rope_type"] == "longrope")
-    return min((each["original_max_position_embeddings"] for each in switching), default=NEVER)
+    """`longrope` and dynamic NTK rotate every token of a longer text by other angles, the earlier ones too."""
+    switching = (each for each in _parameters(config) if each["rope_type"] == "longrope" or _is_dynamic(each))
+    return min((_original_context(config, each) for each in switching), default=NEVER)
+
+
+class DynamicAngles:
+    """Holds dynamic NTK to two sets of angles: the original ones, and for a longer text those of the whole context.
+
+    The second are vLLM's. Left alone, transformers scales by the longest text that the module has lately seen, so a
+    lane's logits would depend on the width of its passes and on the other lanes.
+    """
+
+    def __init__(self, network: Any) -> None:
+        self._short, self._whole = longest_short_text(network.config), stretched_context(network.config)
+        self._rotaries: list[Callable[..., Any]] = []
+        for module in network.modules() if any(map(_is_dynamic, _parameters(network.config))) else ():
+            kind = getattr(module, "rope_type", None)
+            if kind == "dynamic":
+                self._rotaries.append(module)
+            elif isinstance(kind, dict):
+                self._rotaries += [partial(module, layer_type=name) for name in kind if kind[name] == "dynamic"]
+
+    def set_for(self, length: int, device: torch.device) -> None:
+        """A rotary module resets when it is shown a short text, and keeps the angles of a long one."""
+        for rotary in self._rotaries:
+            last = self._whole - 1 if length > self._short else 0
+            rotary(torch.zeros(1, device=device), torch.tensor([[last]], device=device))
+
+
+def _is_dynamic(parameters: dict[str, Any]) -> bool:
+    return parameters["rope_type"] == "dynamic" and (parameters.get("factor") or 1) > 1
+
+
+def _original_context(config: Any, parameters: dict[str, Any]) -> int:
+    if parameters["rope_type"] == "dynamic":
+        return config.get_text_config(decoder=True).max_position_embeddings
+    return parameters["original_max_position_embeddings"]
 
 
 def _parameters(config: Any) -> list[dict[str, Any]]:

@@ -49,6 +49,7 @@ class TransformersKVCache:
         self._tapped: list[Tensor] = []
         self._trims_head = "logits_to_keep" in inspect.signature(network.forward).parameters
         self._short = rope.longest_short_text(network.config)
+        self._angles = rope.DynamicAngles(network)
         self._widest = widest_continuation(network)
         self._cache: RollbackCache = new_cache(network)
         self._ids = torch.empty(0, dtype=torch.long)
@@ -93,6 +94,7 @@ class TransformersKVCache:
         options |= {"logits_to_keep": keep} if self._trims_head else {}
         options |= {"output_hidden_states": True} if self._taps else {}
         forward = partial(self._network, self._ids[start:end].expand(self._users, -1), use_cache=True, **options)
+        self._angles.set_for(end, self._ids.device)
         output = self._cache.extend(forward, start, end, keep)
         if self._taps:
             self._tapped.append(tapped(output, self._taps, self._ids.device))

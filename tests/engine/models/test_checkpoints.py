@@ -1,5 +1,6 @@
 """Checkpoints as they are published: each runs as its makers meant, or is refused with what to do instead."""
 
+import functools
 import json
 import shutil
 
@@ -98,6 +99,23 @@ def test_longrope_in_a_pass_that_crosses_the_boundary_and_after_a_rollback_over_
         logits = runner.logits(text[:known], torch.tensor(text[known : known + guesses]) if guesses else None)
         for row, end in zip(logits, range(known, known + guesses + 1), strict=True):
             torch.testing.assert_close(row, network(torch.tensor([text[:end]])).logits[0, -1], atol=1e-3, rtol=1e-3)
+
+
+@torch.inference_mode()
+def test_dynamic_ntk_stretches_the_context_with_the_same_angles_in_every_lane(tmp_path):
+    folder = shutil.copytree(tiny.folder(max_position_embeddings=32), tmp_path / "model")
+    edit(folder / "config.json", rope_scaling={"rope_type": "dynamic", "factor": 4.0})
+    # The same weights with a fixed base: the original, and the one that dynamic NTK reaches at 128 tokens.
+    fixed = {"rope_type": "default", "rope_theta": 10_000 * (4 * 4 - 3) ** (16 / 14)}
+    load = functools.partial(AutoModelForCausalLM.from_pretrained, tiny.folder(max_position_embeddings=32))
+    short, long = load(), load(rope_parameters=fixed)
+    for prompt in ((tiny.PROMPT * 3)[:48], tiny.PROMPT):
+        ids = tiny.tokenizer().encode(prompt)
+        for _ in range(24):
+            ids.append(int((long if len(ids) > 32 else short)(torch.tensor([ids])).logits[0, -1].argmax()))
+        assert written(race(folder, prompt=prompt, draft_length=5)) == ids[-24:]
+    with pytest.raises(SpecvizError, match="128"):
+        race(folder, prompt="x" * 128)
 
 
 @pytest.mark.parametrize("original", [{"original_max_position_embeddings": 32}, {}])
