@@ -35,6 +35,7 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = argparse.Namespace()
+    terminal.take_any_text()
     try:
         options = parser().parse_args(argv)
         options.run(options)

@@ -1,7 +1,9 @@
 """Text, tables and progress. Results go to stdout and progress to stderr."""
 
+import io
 import json
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, Self, TypeVar
@@ -15,6 +17,13 @@ from rich.text import Text
 from specviz.record.events import Progress, Work
 
 T = TypeVar("T")
+
+
+def take_any_text() -> None:
+    """Files and pipes get UTF-8, whatever the code page. A terminal gets an escape for what it cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def printable(text: str) -> str:
