@@ -16,6 +16,7 @@ from specviz.deploy.contents import space_files, write_space
 from specviz.errors import SpecvizError, first_line, quoted
 from specviz.host import files
 from specviz.record.events import Progress, Work
+from specviz.request import drafters
 from specviz.version import __version__
 
 ZERO_GPU = "zero-a10g"
@@ -46,7 +47,8 @@ class Space:
         known = [hardware.value for hardware in hub.SpaceHardware]
         if self.hardware not in (None, *known):
             raise SpecvizError(f"There is no hardware {quoted(self.hardware)}. There is: {', '.join(known)}.")
-        for model in self.drafts if self.target is None else [self.target, *self.drafts]:
+        models = [self.target, *(drafters.named(name).model for name in self.drafts)]
+        for model in (model for model in models if model is not None):
             if not re.fullmatch(f"({_PART}/)?{_PART}", model, re.ASCII) or (Path(model) / "config.json").exists():
                 raise SpecvizError(f"A Space loads models from the Hub, and {quoted(model)} is not a Hub id.")
 

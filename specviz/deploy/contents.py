@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from specviz.errors import SpecvizError
+from specviz.ui import manual
 
 PACKAGE = Path(__file__).parents[1]
 TEMPLATE = Path(__file__).with_name("template")
@@ -26,7 +27,7 @@ def space_files() -> dict[str, Path]:
         parts = file.relative_to(PACKAGE).parts
         if parts[0] not in NOT_RUN_THERE and not any(part.startswith(".") for part in parts):
             found["/".join(["specviz", *parts])] = file
-    return found | {f"docs/{page.name}": page for page in sorted((PACKAGE.parent / "docs").glob("*.md"))}
+    return found | {f"docs/{page.name}": page for page in manual.pages()}
 
 
 def write_space(folder: Path, files: Mapping[str, bytes]) -> None:

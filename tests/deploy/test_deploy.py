@@ -189,6 +189,14 @@ def test_a_refusal_names_its_cause(hub, capsys, files, status, cause):
     assert cause in error and "hf_made_up" not in error
 
 
+def test_a_draft_is_named_as_it_is_everywhere_else(tmp_path, capsys):
+    drafts = ["--draft", "suffix+a/small", "--draft", "a/small@nf4", "--draft", "mtp"]
+    assert main(["deploy", "me/demo", *drafts, "--dry-run", str(tmp_path)]) == 0
+    assert "SPECVIZ_DRAFTS=suffix+a/small,a/small@nf4,mtp" in capsys.readouterr().out
+    assert main(["deploy", "me/demo", "--draft", "suffix+./a/folder", "--dry-run", str(tmp_path / "other")]) == 2
+    assert "is not a Hub id" in capsys.readouterr().err
+
+
 def test_saved_results_become_a_private_static_space_that_names_no_file(hub, tmp_path):
     run = specviz.load(recorded.FOLDER / "loses.json")
     run.settings = replace(run.settings, prompt="<script>x")
@@ -225,11 +233,16 @@ def test_no_token(hub, capsys, monkeypatch):
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md"):
         shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
     package = shutil.copytree(ROOT / "specviz", tmp_path / "specviz", ignore=shutil.ignore_patterns("__pycache__"))
     nested_static.plant(package / "ui" / "static")
-    subprocess.run([sys.executable, "-m", "build", "--wheel", tmp_path], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "build", tmp_path], check=True, capture_output=True)
     shutil.unpack_archive(next(tmp_path.glob("dist/*.whl")), tmp_path / "installed", "zip")
+    command = [sys.executable, "-B", "-m", "specviz", "deploy", "me/demo", "--dry-run", tmp_path / "space"]
+    subprocess.run(command, cwd=tmp_path / "installed", check=True, capture_output=True)
+    assert (tmp_path / "space/docs/using.md").read_bytes() == (ROOT / "docs/using.md").read_bytes()
+    shutil.copytree(ROOT / "docs", package / "manual", ignore=shutil.ignore_patterns("*.jsonl"))
     assert listing(tmp_path / "installed" / "specviz") == listing(package)
     assert nested_static.broken_imports(tmp_path / "installed" / "specviz" / "ui" / "static") == []

@@ -36,6 +36,7 @@ def test_the_source_is_a_public_forge_or_the_space_and_never_a_token(tmp_path, m
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     subprocess.run(["git", "-C", tmp_path, "remote", "add", "origin", remote], check=True)
     monkeypatch.setattr(links, "ROOT", tmp_path)
-    assert links.links() == ([("Source", source)] if source else [])
+    manual = ("Manual", "specviz/manual/using.md")
+    assert links.links() == [manual, *([("Source", source)] if source else [])]
     monkeypatch.setenv("SPACE_ID", "me/demo")
-    assert links.links() == [("Source", "https://huggingface.co/spaces/me/demo/tree/main")]
+    assert links.links() == [manual, ("Source", "https://huggingface.co/spaces/me/demo/tree/main")]

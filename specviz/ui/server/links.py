@@ -13,6 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
+from specviz.ui import manual
 from specviz.ui.browser import STATIC_ROUTE
 
 ROOT = Path(__file__).parents[3]
@@ -30,8 +31,8 @@ PAGE = """<!doctype html>
 
 
 def links() -> list[tuple[str, str]]:
-    manual = f"{STATIC_ROUTE}/manual/{FIRST_PAGE}" if FIRST_PAGE in _pages() else None
-    return [(name, address) for name, address in (("Manual", manual), ("Source", _source())) if address]
+    first = f"{STATIC_ROUTE}/manual/{FIRST_PAGE}" if FIRST_PAGE in _pages() else None
+    return [(name, address) for name, address in (("Manual", first), ("Source", _source())) if address]
 
 
 def _source() -> str | None:
@@ -45,7 +46,7 @@ def _source() -> str | None:
 
 
 def _pages() -> dict[str, str]:
-    return {file.name: file.read_text(encoding="utf-8") for file in sorted((ROOT / "docs").glob("*.md"))}
+    return {file.name: file.read_text(encoding="utf-8") for file in manual.pages()}
 
 
 def _title(page: str) -> str:
