@@ -28,7 +28,7 @@ class Answer:
     pass_seconds: float  # of a plain step after this prompt
     words: Words | None = None
     prompt: int = 0
-    thinking: bool | None = None  # whether it ended inside <think>
+    thinking: bool | None = None  # whether it ended while the model was still thinking
 
 
 @dataclass

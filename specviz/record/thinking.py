@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable
 
-OPENS, CLOSES = "<think>", "</think>"
+# What opens it, and what closes it. ui/static/js/page/link.js must keep a prompt that ends with any opening.
+MARKERS = {
+    "<think>": "</think>",
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis": "<|end|>",  # gpt-oss
+    "[THINK]": "[/THINK]",  # Mistral
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Command
+    "<|inner_prefix|>": "<|inner_suffix|>",  # Apertus
+    "◁think▷": "◁/think▷",  # Kimi
+    **{f"<{tag}>": f"</{tag}>" for tag in ("thinking", "thought", "seed:think", "mm:think", "longcat_think")},
+}
 
 
 def ends_thinking(prompt: str, answer: Iterable[str]) -> bool:
@@ -10,5 +20,5 @@ def ends_thinking(prompt: str, answer: Iterable[str]) -> bool:
 
     Thinking opens at the prompt's very end or the answer's very start. Elsewhere the tag is only being mentioned.
     """
-    text = "".join(answer)
-    return (prompt.rstrip().endswith(OPENS) or text.lstrip().startswith(OPENS)) and CLOSES not in text
+    prompt, text = prompt.rstrip(), "".join(answer).lstrip()
+    return any((prompt.endswith(opens) or text.startswith(opens)) and end not in text for opens, end in MARKERS.items())

@@ -15,13 +15,20 @@ CASES = [
     ("assistant\n<think>\n", ["Hmm", "</think>", "Yes"], False),
     ("assistant\n<think>\n\n</think>\n\n", ["Yes", "so"], False),
     ("user\nWhat is <think>?\nassistant\n", ["A", "<think>", "tag"], False),
+    ("<|turn>model\n", ["<|channel>", "thought", "\nHmm"], True),
+    ("<|turn>model\n<|channel>thought\n", ["Hmm"], True),
+    ("<|turn>model\n", ["<|channel>", "thought", "Hmm", "<channel|>", "Yes"], False),
+    ("<|turn>model\n<|channel>thought\n<channel|>", ["Yes"], False),
+    ("<|start|>assistant", ["<|channel|>", "analysis", "<|message|>", "Hmm"], True),
+    ("<|start|>assistant", ["<|channel|>", "analysis", "<|message|>", "Hmm", "<|end|>"], False),
+    ("[/INST]", ["[THINK]", "Hmm"], True),
 ]
 
 
 @pytest.mark.parametrize("special", [False, True])
 @pytest.mark.parametrize(("prompt", "pieces", "said"), CASES)
 def test_a_race_says_so(prompt, pieces, said, special):
-    tokens = [written.token("", label=p) if special and "think>" in p else written.token(p) for p in pieces]
+    tokens = [written.token("", label=p) if special and p.endswith(">") else written.token(p) for p in pieces]
     run = written.run(*([token] for token in tokens))
     run.rendered_prompt = prompt
     assert ("still thinking" in " ".join(verdict(run).notes)) == said

@@ -6,9 +6,11 @@ export const LONGEST_LINK = 32_000; // characters: chat and mail programs cut lo
 const LARGEST_RUN = 5_000_000; // bytes, once inflated
 const LEFT_OUT = ["target_top", "draft_top", "leftover_top", "rendered_prompt"];
 const DAMAGED = "This link’s result is damaged. The link may have been cut short: ask for it again, or for the export.";
+const OPENS_THINKING = /(think|thinking|thought|analysis|inner_prefix)\W*$/i; // the markers in record/thinking.py
 
-/** A prompt that opens the model's thinking stays: see record/thinking.py. @param {string} key @param {unknown} value */
-const isLeftOut = (key, value) => LEFT_OUT.includes(key) && !(typeof value === "string" && /<think>\s*$/.test(value));
+/** A prompt that opens the model's thinking stays. @param {string} key @param {unknown} value */
+const isLeftOut = (key, value) =>
+  LEFT_OUT.includes(key) && !(typeof value === "string" && OPENS_THINKING.test(value.slice(-100)));
 
 /** @param {object} run  in the saved format */
 export async function packed(run) {
