@@ -116,6 +116,15 @@ def test_a_file_that_is_unclear_comes_back_with_the_choices_that_settle_it(demo)
     assert "fault" in read(encoding="punycode")
 
 
+def test_a_bug_in_an_answer_is_logged_and_not_blamed_on_the_request(demo, monkeypatch, caplog):
+    visitor = served.Visitor(demo)
+    for what, details in (("no such", {}), ("comparison", {}), ("comparison", {"data": 1})):
+        assert "malformed" in visitor.ask(what, **details)["error"]
+    assert "Unexpected failure" not in caplog.text
+    monkeypatch.setattr("specviz.ui.server.prompt_choice.describe", lambda *given: {}["ours"])
+    assert "went wrong (KeyError)" in visitor.ask("prompts", choice={})["error"] and "'ours'" in caplog.text
+
+
 LONG = "x" * 300_000
 
 

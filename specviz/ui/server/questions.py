@@ -1,9 +1,11 @@
 """What the page asks that needs no model, and so no place in the queue: recordings, opened files, prompts."""
 
 import json
+import logging
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
+import pydantic
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
@@ -12,6 +14,26 @@ from specviz.errors import SpecvizError
 from specviz.ui import export
 from specviz.ui.server.jobs import Answer, Offer
 from specviz.ui.server.service import Service
+
+MALFORMED = "The request is malformed."
+
+
+class _Shape(pydantic.BaseModel, strict=True):
+    """The types of the fields that answers use without checking them."""
+
+    asked_for: str = pydantic.Field(alias="for")
+    data: str = ""
+    lengths: dict[str, int | str | None] = {}
+    targets: dict[str, Any] | None = None
+    category: str | None = None
+    length: int | None = None
+
+
+class _Question(dict[str, Any]):
+    """A field that the page left out is the request's fault, unlike any other KeyError."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise SpecvizError(MALFORMED)
 
 
 def endpoint(service: Service, offers: Mapping[str, Offer]) -> Callable[[Request], Awaitable[Response]]:
@@ -27,11 +49,16 @@ def endpoint(service: Service, offers: Mapping[str, Offer]) -> Callable[[Request
     def reply(body: bytes) -> dict[str, Any]:
         try:
             question = json.loads(body)
-            return {"answer": answers[question["for"]](question)}
+            answer = answers[_Shape.model_validate(question).asked_for]
+        except (KeyError, ValueError, RecursionError):
+            return {"error": MALFORMED}
+        try:
+            return {"answer": answer(_Question(question))}
         except SpecvizError as error:
             return {"error": str(error)}
-        except (KeyError, TypeError, json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-            return {"error": "The request is malformed."}
+        except Exception as error:
+            logging.getLogger("specviz").exception("Unexpected failure")
+            return {"error": f"Something went wrong ({type(error).__name__}). The server's log has the details."}
 
     async def ask(request: Request) -> Response:
         if not await request.app.is_authenticated(request):
