@@ -21,7 +21,6 @@ from specviz.record import run as runs
 from specviz.record import traffic as traffics
 from specviz.request import presets
 from specviz.request import prompts as prompt_sources
-from specviz.request.history import History
 from specviz.request.settings import DEFAULTS
 from specviz.ui import results
 
@@ -96,7 +95,7 @@ def race(
     Models stay loaded for the next call.
     """
     request = presets.request(prompt, target, draft, system=system, messages=messages, tools=tools, **settings)
-    request = request.changed(history=History(histories.load(history, [request.drafter.name])))
+    request = request.changed(history=histories.load(history, [request.drafter.name]))
     return Run(**vars(events.collect(_backend.race(request))))
 
 
@@ -128,6 +127,6 @@ def compare(
     comparison = plan.asked_for(parsed.prompts, limit, target, drafts, confirm, **settings)
     if isinstance(prompts, str | os.PathLike):
         comparison.source = comparisons.Source(os.fspath(prompts), column, encoding)
-    given = histories.load(history, [each.name for each in comparison.candidates], encoding=encoding)
+    given = histories.load(history, [each.name for each in comparison.candidates], column, encoding)
     events.finish(Measurement(comparison, _backend, AnswerCache.on_disk(), fresh, history=given).run())
     return Comparison(**vars(comparison))

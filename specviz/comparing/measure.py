@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -11,18 +12,17 @@ from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import rank
 from specviz.backends.backend import Backend
 from specviz.comparing.answer_cache import AnswerCache
-from specviz.comparing.history import Timeline
 from specviz.comparing.timings import Timings
 from specviz.comparing.writer import ComparisonWriter
-from specviz.errors import ModelChanged, SpecvizError
+from specviz.errors import ModelChanged, SpecvizError, quoted
 from specviz.host import busy
 from specviz.host.disk_cache import digest
-from specviz.record.comparison import Candidate, Comparison
+from specviz.record.comparison import Candidate, Comparison, GivenHistory
 from specviz.record.events import Advanced, Described, Finished, Job, Progress, Refused, Scoring, Unfit, Work
 from specviz.record.results import Result
 from specviz.record.scores import Answer, Score
 from specviz.request import drafters
-from specviz.request.history import Answered
+from specviz.request.history import History
 from specviz.request.request import Request
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Measurement:
         cache: AnswerCache | None = None,
         fresh: bool = False,
         set_aside: Collection[str] = (),
-        history: Sequence[Answered] = (),
+        history: History | None = None,
     ) -> None:
         """`cache` supplies answers and scores, unless `fresh`, and never a time. Drafters `set_aside` are not raced."""
         self._comparison, self._backend, self._writer = comparison, backend, ComparisonWriter(comparison)
@@ -60,7 +60,7 @@ class Measurement:
         self._scored = {(score.prompt, score.draft) for score in comparison.scores}
         self._raced = {(result.prompt, Job(result.draft, result.draft_length)) for result in comparison.results}
         self._timings, self._cores = Timings(), 0
-        self._timeline = Timeline(history)
+        self._history = History(history.given, history.name) if history else History()  # a copy, as it is added to
         self._revisions: dict[str, str] = {}
         self._deadline, self._longest = math.inf, 0.0
         self._counts_at_start = comparison.counts()
@@ -94,7 +94,8 @@ class Measurement:
         names = [candidate.name for candidate in comparison.candidates]
         measured = {draft for _, draft in self._scored} | {job.draft for _, job in self._raced}
         working = [candidate.name for candidate in self._working()]
-        request = comparison.settings.request().changed(history=self._timeline.before(0))
+        self._take_history()
+        request = comparison.settings.request().changed(history=self._history)
         with closing(self._backend.describe(request, working)) as events:
             for event in events:
                 if isinstance(event, Described):
@@ -110,6 +111,21 @@ class Measurement:
                     self._fail(event)
                 yield event if isinstance(event, Progress) else Progress("Warming up")
 
+    def _take_history(self) -> None:
+        """Once suffix decoding has a result, the comparison goes on from the same given answers."""
+        comparison = self._comparison
+        drafts = {draft for _, draft in self._scored} | {job.draft for _, job in self._raced if job.draft}
+        if not any(drafters.named(draft).learns for draft in drafts):
+            comparison.history = GivenHistory.of(self._history)
+        elif not comparison.history:
+            self._history = History()
+        elif comparison.history.digest != self._history.digest:
+            log = quoted(comparison.history.name, 200) if comparison.history.name else "a list of answers"
+            raise SpecvizError(
+                f"Suffix decoding started from {log} in this comparison. To add to it, open those answers with Open a "
+                "log, under More settings. Or press Compare to measure it anew."
+            )
+
     def _take_target(self, target: Described) -> None:
         comparison, self._cores = self._comparison, target.cores
         if not comparison.answers:
@@ -121,12 +137,10 @@ class Measurement:
 
     def _request(self, prompt: int) -> Request:
         """A link may move, or a folder be saved over, while the comparison runs."""
-        return self._comparison.request(prompt).changed(
-            revisions=self._revisions, history=self._timeline.before(prompt)
-        )
+        return self._comparison.request(prompt).changed(revisions=self._revisions, history=self._history.before(prompt))
 
     def _unscored(self, prompt: int) -> bool:
-        unlearnt = self._comparison.learns and prompt not in self._timeline
+        unlearnt = self._comparison.learns and prompt not in self._history
         return bool(self._working()) and (prompt not in self._answers or unlearnt or bool(self._to_score(prompt)))
 
     def _to_score(self, prompt: int) -> list[str]:
@@ -145,7 +159,8 @@ class Measurement:
         self._writer.note(tokenized.notes)
         answer = yield from self._answer_and_score(prompt, request, self._key(request, tokenized.ids))
         if answer and answer.words and self._comparison.learns:
-            self._timeline.add(prompt, request.conversation.prompt, tokenized.ids, answer.words.ids)
+            text = "".join(answer.words.texts)
+            self._history.add(prompt, request.conversation, tokenized.ids, answer.words.ids, text)
 
     def _answer_and_score(self, prompt: int, request: Request, key: object) -> PromptWork[Answer | None]:
         answer = yield from self._known_answer(prompt, request, key)
@@ -234,21 +249,23 @@ class Measurement:
         return [job for job in jobs if job.draft in working and (prompt, job) not in self._raced]
 
     def _race(self, prompt: int, jobs: list[Job]) -> PromptWork[None]:
-        lanes, done = [Job(), *jobs], {}
+        lanes = [Job(), *jobs]
+        groups: dict[int, dict[Job, Result]] = defaultdict(dict)
         first = prompt % len(lanes)  # no lane is always first, or always after the same one
         with closing(self._backend.batch(self._request(prompt), lanes[first:] + lanes[:first])) as events:
             for event in events:
                 if isinstance(event, Finished):
-                    job = event.job
+                    job, done = event.job, groups[event.group]
                     done[job] = Result(prompt, event.prompt_tokens, event.lane, job.draft, job.draft_length)
                 elif isinstance(event, Unfit):
                     self._fail(event)
                 else:
                     yield event
-        if prompt >= DETAILED_PROMPTS:
-            done = self._abridged(done)
-        if finished := [done[job] for job in jobs if job in done]:
-            self._writer.add_heat(done[Job()], finished)
+        for done in groups.values():
+            if prompt >= DETAILED_PROMPTS:
+                done = self._abridged(done)
+            if finished := [done[job] for job in jobs if job in done]:
+                self._writer.add_heat(done[Job()], finished)
 
     def _abridged(self, done: dict[Job, Result]) -> dict[Job, Result]:
         unscored = {job for job in done if job.draft and not self._can_score(self._comparison.candidate(job.draft))}

@@ -42,8 +42,14 @@ def carried_on(earlier: Comparison, asked: Comparison, most: int) -> Comparison:
     kept = earlier.without([each.name for each in others if each.name not in staying])
     candidates = {each.name: replace(each, error=None) for each in kept.candidates}
     candidates |= {each.name: each for each in asked.candidates if each.name not in candidates}
+    finished_for = [each.name for each in kept.candidates] if earlier.finished else earlier.finished_for
     return replace(
-        kept, settings=asked.settings, candidates=list(candidates.values()), confirm=asked.confirm, finished=False
+        kept,
+        settings=asked.settings,
+        candidates=list(candidates.values()),
+        confirm=asked.confirm,
+        finished=False,
+        finished_for=finished_for,
     )
 
 

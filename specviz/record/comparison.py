@@ -1,6 +1,6 @@
 """A comparison as plain data, saved as versioned JSON. See docs/comparison-format.md."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -11,7 +11,8 @@ from specviz.record.run import Items, Setup, setup_fault
 from specviz.record.scores import Answer, Score, answer_fault, loops, score_fault
 from specviz.record.settings import SavedSettings
 from specviz.request import drafters
-from specviz.request.conversation import Conversation
+from specviz.request.conversation import Conversation, Turn
+from specviz.request.history import MOST_ANSWERS, History
 from specviz.request.prompts import Prompt
 from specviz.request.request import Request
 
@@ -52,6 +53,19 @@ class Source:
 
 
 @dataclass
+class GivenHistory:
+    """The earlier answers that suffix decoding started from."""
+
+    answers: int
+    digest: str
+    name: str | None = None  # of their file
+
+    @classmethod
+    def of(cls, history: History) -> Self | None:
+        return cls(len(history.given), history.digest, history.name) if history.given else None
+
+
+@dataclass
 class Comparison:
     settings: SavedSettings  # each race replaces its prompt, draft and draft length
     prompts: Items[Prompt]
@@ -70,6 +84,8 @@ class Comparison:
     identity: str | None = None  # a digest of the target's weights, precision and path, the hardware and the software
     busy: bool | None = None  # whether other programs took the processor while it was timed
     source: Source | None = None
+    history: GivenHistory | None = None
+    finished_for: Items[str] | None = None  # the drafters that it had when it last finished, before others were added
 
     @property
     def served(self) -> bool:
@@ -91,10 +107,19 @@ class Comparison:
         asked = self.prompts[prompt]
         return self.settings.request().changed(prompt=asked.prompt, messages=asked.messages, tools=asked.tools)
 
+    def dialogues(self) -> Iterator[list[Turn]]:
+        """Each prompt with the target's answer to it."""
+        for answer in self.answers:
+            if answer.words:
+                asked = self.prompts[answer.prompt].conversation()
+                yield [*asked.messages, {"role": "assistant", "content": "".join(answer.words.texts)}]
+
     def without(self, names: Collection[str]) -> Self:
         working = sum(candidate.name in names and not candidate.error for candidate in self.candidates)
+        left = {candidate.name for candidate in self.candidates} - set(names)
         return replace(
             self,
+            finished=self.finished or left <= set(self.finished_for or ()),
             removed=(self.removed or 0) + working or None,
             candidates=[candidate for candidate in self.candidates if candidate.name not in names],
             scores=[score for score in self.scores if score.draft not in names],
@@ -110,6 +135,8 @@ def _fault(comparison: Comparison) -> str | None:
         return "a drafter's size is out of range."
     if not all(0 <= cost <= MOST_DRAFT_COST for cost in (comparison.draft_costs or {}).values()):
         return "a stated draft cost is out of range."
+    if comparison.history and not 0 < comparison.history.answers <= MOST_ANSWERS:
+        return "its count of earlier answers is out of range."
     timed: list[Answer | Result] = [*comparison.answers, *comparison.results]
     used = {each.prompt for each in timed}
     if not all(0 <= prompt < len(comparison.prompts) for prompt in used | {s.prompt for s in comparison.skipped}):

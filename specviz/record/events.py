@@ -71,6 +71,7 @@ class Finished:
     job: Job
     lane: Lane
     prompt_tokens: int
+    group: int = 0  # lanes of one group took turns with each other, and each group has a plain lane
 
 
 @dataclass(frozen=True)

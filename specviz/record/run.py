@@ -55,11 +55,11 @@ class Totals:
 
 @dataclass
 class Copied:
-    """Where suffix decoding found a step's guesses."""
+    """Where suffix decoding found a step's draft. A race that is rebuilt from a score knows only that it did."""
 
-    place: Literal["prompt", "answer", "history"]
-    matched: int  # tokens at the text's end that occur there too
-    text: str  # of those
+    place: Literal["prompt", "answer", "history"] | None = None
+    matched: int = 0  # tokens at the text's end that occur there too
+    text: str = ""  # of those
     answer: int | None = None  # of the history's, counting from 1: the latest that has the first guess
     votes: int = 1  # how many places have the first guess
     voters: int = 1

@@ -1,5 +1,6 @@
 """Scoring drafters, confirming them by racing, and what a comparison keeps."""
 
+import csv
 import math
 import shutil
 from collections import Counter
@@ -11,12 +12,13 @@ import tiny
 import specviz
 from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
-from specviz.analysis.comparison.report import report
+from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.run import metrics
 from specviz.comparing import measure, timings, writer
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.plan import carried_on, plan
 from specviz.engine.decoding.loop import Decoder
+from specviz.engine.jobs import batch
 from specviz.engine.jobs.preview import preview
 from specviz.host import busy, files
 from specviz.record import comparison as comparisons
@@ -337,6 +339,27 @@ def test_a_helper_that_breaks_spoils_no_answer():
     comparison = measured([broken, "lookup"], [tiny.PROMPT], confirm=0)
     assert comparison.answers[0].words.ids == tiny.generate(tiny.folder(), tokens=12)
     assert [bool(each.error) for each in comparison.candidates] == [True, False]
+
+
+def test_each_group_of_lanes_on_a_long_prompt_has_its_own_plain_lane(monkeypatch):
+    monkeypatch.setattr(batch, "GROUP_TOKENS", 30)
+    comparison = reopened(measured(["lookup", BLURRED]))
+    lanes = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
+    assert lanes == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}
+    assert all(row["raced"] and row["identical"] for row in report(comparison)["rows"])
+
+
+def test_without_the_drafters_that_were_added_and_stopped_it_is_finished_again():
+    added, work, _ = carry_on(measured(["lookup"]), ["lookup", BLURRED], seconds=0)
+    events.finish(work)
+    assert [reopened(added).without(names).finished for names in ([], ["lookup"], [BLURRED])] == [False, False, True]
+
+
+def test_a_csv_can_be_at_another_draft_length():
+    figures = report(measured([BLURRED], best_length=False), "kind")
+    (line,) = csv.DictReader(as_csv(figures, 7).lstrip("\ufeff").splitlines())
+    assert (line["category"], line["draft_length"], line["raced"], line["identical"]) == ("kind", "7", "False", "")
+    assert float(line["speedup"]) == round(figures["rows"][0]["by_length"][7]["speedup"], 4)
 
 
 def test_stopping_keeps_what_has_finished():

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,9 +23,14 @@ from specviz.record.comparison import Candidate
 from specviz.record.scores import Answer, Score, as_digits
 from specviz.request.drafters import suffix_matching
 from specviz.request.drafters.suffix_matching import Corpus, Matcher
-from specviz.request.history import Answered
+from specviz.request.history import Answered, History, prompt_id
+from specviz.request.prompts import Prompt
 
 NOBODY = 99
+
+
+def asking(text):
+    return prompt_id(Prompt(text).turns)
 
 
 def corpus_of(*answers):
@@ -35,7 +41,7 @@ def corpus_of(*answers):
 
 
 def guess(text, corpus, limit=16, owner=NOBODY):
-    match = Matcher(corpus, owner).matches(list(text.encode())).best(limit)
+    match = Matcher(corpus, {owner}).matches(list(text.encode())).best(limit)
     return match and bytes(match.ids[:limit]).decode()
 
 
@@ -90,6 +96,8 @@ def test_a_score_gives_the_race_that_starts_from_the_same_history(draft, length)
         assert [[fate for fate, _ in step] for step in passes(rebuilt)] == [
             [fate for fate, _ in step] for step in passes(result.lane)
         ]
+        if draft != "suffix":
+            assert [bool(step.copied) for step in rebuilt.steps] == [bool(step.copied) for step in result.lane.steps]
     assert any(score.exceptions or set(score.copied or "") == {"0", "1"} for score in comparison.scores)
 
 
@@ -119,9 +127,9 @@ def test_a_repeated_prompt_gains_nothing_from_its_first_answer():
     assert [score.kept for score in again.scores] == [first[0].kept] * 2
 
 
-def ascii_only():
+def ascii_only(**options):
     """So that its answer survives being written as text."""
-    folder = tiny.folder(seed=5)
+    folder = tiny.folder(seed=5, **options)
     words = tiny.tokenizer()
     others = [id for id in range(len(words)) if not (text := words.decode([id])).isascii() or not text.isalpha()]
     with open(f"{folder}/generation_config.json", "w") as file:
@@ -135,6 +143,7 @@ def test_a_history_is_drafted_from_unless_it_is_the_prompts_own(tmp_path):
     (tmp_path / "log.jsonl").write_text(json.dumps({"prompt": "Another", "response": cold["text"]}))
     for given in ([cold["text"]], tmp_path / "log.jsonl"):
         assert specviz.race("Hello", history=given, **options).summary()["speculative"]["tokens_per_pass"] > 4
+    assert "1 earlier answer." in specviz.race("Hello", history=["A"], **options).speculative.notes[0]
     own = specviz.race("Hello", history=[["hello", cold["text"]]], **options).summary()["speculative"]
     assert own["tokens_per_pass"] == cold["tokens_per_pass"] < 2
 
@@ -153,12 +162,104 @@ def test_a_history_is_drafted_from_unless_it_is_the_prompts_own(tmp_path):
     ],
 )
 def test_a_logs_answers_are_a_history(record):
-    assert history.parse(json.dumps(record).encode(), "log.jsonl") == [Answered("Q", "A")]
+    assert history.parse(json.dumps(record).encode(), "log.jsonl").given == [Answered(asking("Q"), "A")]
+
+
+CALL = {"name": "look", "arguments": {"at": "Łódź"}}
+OPENAI_CALL = {"role": "assistant", "tool_calls": [{"function": {**CALL, "arguments": json.dumps(CALL["arguments"])}}]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"messages": [{"role": "user", "content": "Q"}, OPENAI_CALL]},
+        {"prompt": "Q", "response": {"choices": [{"message": OPENAI_CALL}]}},
+        {"prompt": "Q", "response": json.dumps(OPENAI_CALL)},
+        {"prompt": "Q", "response": {"content": [{"type": "tool_use", "name": "look", "input": CALL["arguments"]}]}},
+        {"prompt": "Q", "response": {"output": [{"type": "function_call", "call_id": "1", **CALL}]}},
+        {"prompt": "Q", "response": {"candidates": [{"content": {"parts": [{"functionCall": CALL}]}}]}},
+    ],
+)
+def test_a_tool_call_is_an_answer(record):
+    given = history.parse(json.dumps(record).encode(), "log.jsonl").given
+    assert given == [Answered(asking("Q"), '{"name": "look", "arguments": {"at": "Łódź"}}')]
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "windows-1250"])
+def test_the_encoding_and_column_of_the_prompts_apply_to_a_log_only_where_they_fit(saved_as):
+    given = history.parse("prompt,response\nQ,Łódź".encode(saved_as), "log.csv", "Dotaz", "windows-1250").given
+    assert given == [Answered(asking("Q"), "Łódź")]
+
+
+def test_answers_in_the_chosen_column_have_no_known_prompt():
+    assert history.parse(b"id,response\n1,A", "log.csv", "response").given == [Answered(None, "A")]
+
+
+def test_a_log_may_outgrow_a_file_of_prompts_and_its_latest_answers_are_used():
+    log = "\n".join(json.dumps({"prompt": f"{n}", "response": f"{n} {'x' * 1100}"}) for n in range(10_001)).encode()
+    given = history.parse(log, "log.jsonl").given
+    assert len(log) > 11_000_000 and [each.text.split()[0] for each in given] == [str(n) for n in range(1, 10_001)]
+    with pytest.raises(specviz.SpecvizError, match="the limit is 10 MB"):
+        history.parse(log, "log.jsonl", most_bytes=10_000_000)
+
+
+def test_a_prompt_is_its_whole_conversation():
+    def ticket(text):
+        turns = [("user", text), ("assistant", "Noted."), ("user", "Write the reply.")]
+        return Prompt(turns[-1][1], None, tuple({"role": role, "content": said} for role, said in turns))
+
+    def drafted_from(earlier, asked):
+        matcher = earlier.before(1).matcher(asked.conversation(), lambda text: list(text.encode()), list)
+        return bool(matcher.matches(list(b"Dear")).voted)
+
+    first, written = ticket("It is late."), History()
+    written.add(0, first.conversation(), [], list(b"Dear customer"), "Dear customer")
+    log = json.dumps({"messages": [*first.messages, {"role": "assistant", "content": "Dear customer"}]})
+    for earlier in (written, history.parse(log.encode(), "a.jsonl"), History.of_list([[first.messages, "Dear me"]])):
+        assert drafted_from(earlier, ticket("It is broken.")) and not drafted_from(earlier, ticket("it is  late."))
+    assert not drafted_from(History.of_list([["Write the reply.", "Dear customer"]]), first)
+
+
+def compared(target, prompts=("Hello",), **options):
+    comparison = specviz.compare(target, ["suffix"], prompts, max_new_tokens=24, draft_length=8, **options)
+    raced = next(result.lane for result in comparison.results if result.draft)
+    rebuilt = Playback(replace(comparison, results=[])).race("suffix", 0, 8).speculative
+    assert [step.drafted for step in rebuilt.steps] == [step.drafted for step in raced.steps]
+    return comparison, len(raced.steps)
+
+
+@pytest.mark.parametrize("words", ["bytes", "chat"])
+def test_a_given_history_scores_as_it_races_and_never_gives_a_prompt_its_own_answer(words, tmp_path):
+    target = ascii_only(words=words)
+    cold, passes_cold = compared(target)
+    text = "".join(cold.answers[0].words.texts)
+    helped, passes_helped = compared(target, history=[["Another", text]])
+    assert passes_helped == (3 if words == "chat" else 5) < passes_cold
+    assert "started from 1 earlier answer." in " ".join(helped.summary()["caveats"])
+    assert compared(target, history=["Other words", text + " and more"])[1] == passes_cold
+    (log := tmp_path / "log.csv").write_text(f"prompt,ticket,response\nAnother,Hello,{text}")
+    from_log, passes_from_log = compared(target, log, column="ticket", history=log)
+    assert passes_from_log == passes_cold and "answer in 'log.csv'." in " ".join(from_log.summary()["caveats"])
+
+
+def test_a_comparison_is_carried_on_from_the_history_that_it_began_with():
+    log = History.of_log(b"prompt,response\nQ,A", "/home/me/log.csv", None, None, 10**6)
+    for began in (log, None):
+        part = planned(["suffix"], confirm=0)
+        events.finish(measure.Measurement(part, tiny.BACKEND, history=began).run(seconds=0))
+        part = reopened(part)
+        if began:
+            with pytest.raises(specviz.SpecvizError, match=r"started from 'log\.csv'.*Open a log"):
+                events.finish(measure.Measurement(part, tiny.BACKEND).run())
+        events.finish(measure.Measurement(part, tiny.BACKEND, history=log).run())
+        assert part.finished and bool(part.history) == bool(began)
 
 
 def test_a_saved_comparison_is_a_history_and_mistakes_are_named(tmp_path):
     specviz.Comparison(**vars(measured(["lookup"], confirm=0))).save(tmp_path / "c")
-    assert [each.asked for each in history.load(tmp_path / "c", ["suffix"])] == ["one", "two", "three"]
+    assert [each.asked for each in history.load(tmp_path / "c", ["suffix"]).given] == [
+        *map(asking, ["one", "two", "three"])
+    ]
     for given, drafts, cause in ((tmp_path / "c", ["lookup"], "only for suffix"), ([1], ["suffix"], "list of answers")):
         with pytest.raises(specviz.SpecvizError, match=cause):
             history.load(given, drafts)
@@ -190,7 +291,7 @@ def learning(dice, prompts):
     for prompt in range(prompts):
         ids = [100 * phrase + word for phrase in dice.choices(range(12), k=5) for word in range(6)]
         ids = [dice.randrange(2000, 9000) if dice.random() < 0.1 else id for id in ids]
-        matcher, kept, offered = Matcher(corpus, NOBODY), [], []
+        matcher, kept, offered = Matcher(corpus, {NOBODY}), [], []
         for at in range(len(ids)):
             guesses = match.ids if (match := matcher.matches([9999, *ids[:at]]).best(4)) else []
             kept.append([*(a == b for a, b in zip(guesses, ids[at:], strict=False)), False].index(False))

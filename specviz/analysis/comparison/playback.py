@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from specviz.analysis.comparison.replay import Replay
 from specviz.record.comparison import Comparison
-from specviz.record.run import UNKNOWN_ID, Lane, Outcome, Run, Step, Token
-from specviz.record.scores import Answer, Score
+from specviz.record.run import UNKNOWN_ID, Copied, Lane, Outcome, Run, Step, Token
+from specviz.record.scores import DIGITS, Answer, Score
 from specviz.record.settings import SavedSettings
 from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
 
@@ -59,6 +59,8 @@ class Playback:
             if gained > accepted:
                 tokens.append(replace(text[start + accepted], outcome=own))
             steps.append(Step(tokens, float(passes.draft_seconds[index]), float(passes.target_seconds[index])))
+            if drafted and score.copied and score.copied[start] != DIGITS[0]:
+                steps[-1].copied = Copied()
         steps[0].draft_seconds += score.reading_seconds
         return Lane(
             steps,

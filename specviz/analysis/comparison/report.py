@@ -4,13 +4,14 @@ from dataclasses import asdict
 from typing import Any
 
 from specviz.analysis.comparison import served
-from specviz.analysis.comparison.advice import about_ties, advise, by_preference
+from specviz.analysis.comparison.advice import Advice, about_ties, advise, by_preference
 from specviz.analysis.comparison.evidence import Evidence
-from specviz.analysis.comparison.ranking import LONGEST_TEXT, rank
+from specviz.analysis.comparison.ranking import LONGEST_TEXT, AtLength, DrafterRow, rank
 from specviz.analysis.comparison.recipes import CARRIES_OVER
 from specviz.analysis.figures import gigabytes, percent, times, times_or_slowdown
 from specviz.analysis.spreadsheet import csv_text
 from specviz.record.comparison import Comparison
+from specviz.request.history import started_from
 
 Report = dict[str, Any]
 
@@ -32,7 +33,8 @@ COLUMNS = (
 CSV_COLUMNS = (
     "draft draft_length speedup speedup_low speedup_high alpha acceptance_rate tokens_per_pass draft_cost "
     "extra_bytes drafting_share identical prompts error target hardware "
-    "raced decode_speedup predicted_speedup prediction_error by_category finished verdict savings caveats outcome"
+    "raced decode_speedup predicted_speedup prediction_error by_category finished verdict savings caveats outcome "
+    "category"
 )
 
 
@@ -54,16 +56,15 @@ def slices(comparison: Comparison) -> list[Report]:
 
 def _report(evidence: Evidence, prompts: list[int], category: str | None, advise_each: bool) -> Report:
     comparison, rows = evidence.comparison, rank(evidence, prompts)
-    decide = served.advise if comparison.served else advise
     preferred = by_preference(rows)
-    advice = decide(evidence, prompts, preferred[0])
+    advice = _advice(evidence, prompts, preferred[0])
     if advice.draft:
         advice.caveats[:0] = about_ties(preferred[0])
     sizes = {name: len(group) for name, group in evidence.by_category(prompts).items()}
     return {
         "rows": [
             asdict(served.shown(comparison, row))
-            | ({"advice": asdict(decide(evidence, prompts, row))} if advise_each else {})
+            | ({"advice": asdict(_advice(evidence, prompts, row))} if advise_each else {})
             for row in rows
         ],
         **asdict(advice),
@@ -82,6 +83,14 @@ def _report(evidence: Evidence, prompts: list[int], category: str | None, advise
         "cut_off": evidence.cut_off(prompts),
         "thinking": evidence.thinking(prompts),
     }
+
+
+def _advice(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
+    comparison = evidence.comparison
+    advice = (served.advise if comparison.served else advise)(evidence, prompts, row)
+    if comparison.history and comparison.learns:
+        advice.caveats.append(started_from(comparison.history.answers, comparison.history.name))
+    return advice
 
 
 def cells(row: dict[str, Any]) -> list[str]:
@@ -109,10 +118,14 @@ def cells(row: dict[str, Any]) -> list[str]:
     ]
 
 
-def as_csv(figures: Report) -> str:
-    """Every line repeats the decision, so that the file stays one table."""
+def as_csv(figures: Report, length: int | None = None) -> str:
+    """With each row at that draft length, or at its own. Every line repeats the decision, to keep it one table."""
 
     def line(row: dict[str, Any]) -> dict[str, Any]:
+        if length not in (None, row["draft_length"]):
+            at = row["by_length"].get(length) or asdict(AtLength(length))
+            predicted = None if at["raced"] else at["speedup"]
+            row = {**row, **at, "predicted_speedup": predicted, "identical": None, "by_category": {}}
         low, high = row["speedup_interval"] or (None, None)
         by_category = "; ".join(f"{name}: {speedup:.2f}" for name, speedup in row["by_category"].items())
         as_text = {"by_category": by_category, "caveats": " ".join(figures["caveats"])}

@@ -53,7 +53,7 @@ def run(options: Namespace) -> None:
             f"{'--draft-cost' if options.draft_cost else '--hardware'} applies only with --plain-server."
         )
     names = [candidate.name for candidate in comparison.candidates]
-    given = history.load(options.history, names, encoding=options.encoding)
+    given = history.load(options.history, names, options.column, options.encoding)
     measurement = Measurement(comparison, backend, AnswerCache.on_disk(), options.fresh, history=given)
     with Autosave(FORMAT, options.out) as saving:
         try:

@@ -16,7 +16,6 @@ from specviz.errors import SpecvizError
 from specviz.record import events
 from specviz.record import run as runs
 from specviz.request import presets
-from specviz.request.history import History
 
 
 def add_flags(command: ArgumentParser) -> None:
@@ -39,7 +38,7 @@ def run(options: Namespace) -> None:
     if not any((options.plain_server, options.speculative_server, options.plain_model, options.speculative_model)):
         request = presets.request(options.prompt, options.target, options.draft, **asked)
         given = history.load(options.history, [request.drafter.name], encoding=options.encoding)
-        _follow(LocalBackend().race(request.changed(history=History(given))), options)
+        _follow(LocalBackend().race(request.changed(history=given)), options)
     else:
         _follow(_on_servers(options, asked), options)
 

@@ -1,6 +1,5 @@
 """Suffix decoding, alone and with another drafter behind it."""
 
-import hashlib
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import cast
@@ -19,11 +18,13 @@ from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.run import Copied
-from specviz.record.scores import DIGITS, Score, as_digits
+from specviz.record.scores import DIGITS, Score, Words, as_digits
+from specviz.request.conversation import Conversation
 from specviz.request.drafters.kind import DrafterKind
 from specviz.request.drafters.suffix import Hybrid, Suffix
 from specviz.request.drafters.suffix_matching import Match, Matcher
-from specviz.request.history import History, owner
+from specviz.request.history import started_from
+from specviz.request.request import Request
 from specviz.request.settings import MAX_DRAFT_LENGTH, Loading
 
 # The hybrid gives a copied token the chance votes / (voters + DOUBT / tokens matched), and copies only where it expects
@@ -34,12 +35,12 @@ DOUBT, WORTH_COPYING, LEAST_CHANCE = 2.0, 2.5, 0.15
 @dataclass
 class SuffixSource(DraftSource):
     kind: DrafterKind
-    history: History
+    request: Request
 
     @classmethod
     def load(cls, kind: DrafterKind, placement: Placement) -> Work[DraftSource]:
         yield from ()
-        return cls(kind, placement.request.history)
+        return cls(kind, placement.request)
 
     @classmethod
     def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
@@ -48,18 +49,24 @@ class SuffixSource(DraftSource):
 
     @property
     def identity(self) -> str:
-        return hashlib.sha256(repr(self.history.given).encode()).hexdigest()
+        return self.request.history.digest
+
+    @property
+    def note(self) -> str | None:
+        history = self.request.history
+        return started_from(len(history.given), history.name) if history.given else None
 
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
-        given = f", given earlier answers ({len(self.history.given):,})" if self.history.given else ""
+        count = len(self.request.history.given)
+        given = f", given earlier answers ({count:,})" if count else ""
         return Candidate(self.kind.name, Suffix.title + given, "no model")
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
-        return Copying(self.matcher(target.vocabulary, prompt), target, sampler, len(prompt.ids))
+        return Copying(self, target, sampler, prompt)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
         yield pause
-        matcher, found = self.matcher(case.vocabulary, case.prompt), []
+        matcher, found = self.matcher(case.vocabulary, case.prompt, case.answer), []
 
         def guess(tokens: list[int]) -> list[int]:
             found.append(matcher.matches(tokens))
@@ -74,8 +81,15 @@ class SuffixSource(DraftSource):
                     exceptions.append((position, limit, *counts))
         return replace(score, exceptions=exceptions or None)
 
-    def matcher(self, vocabulary: Vocabulary, prompt: TokenizedPrompt) -> Matcher:
-        return Matcher(self.history.corpus(vocabulary.encode, prompt.ids), owner(prompt.conversation.prompt))
+    def matcher(self, vocabulary: Vocabulary, prompt: TokenizedPrompt, answer: Words | None = None) -> Matcher:
+        def template_ids() -> list[int]:
+            # Not from `prompt`: the corpus must be the same whichever lane builds it, a warm-up included.
+            asked = self.request.conversation
+            greeting = Conversation.of("Hello", raw=asked.raw, thinking=asked.thinking)
+            return vocabulary.tokenize(greeting).ids if vocabulary.uses_template(greeting) else []
+
+        text = "".join(answer.texts) if answer else None
+        return self.request.history.matcher(prompt.conversation, vocabulary.encode, template_ids, text)
 
 
 class HybridSource(DraftSource):
@@ -87,7 +101,7 @@ class HybridSource(DraftSource):
     @classmethod
     def load(cls, kind: DrafterKind, placement: Placement) -> Work[DraftSource]:
         fallback = yield from load_drafter(cast(Hybrid, kind).fallback.name, placement)
-        return cls(kind, SuffixSource(kind, placement.request.history), fallback)
+        return cls(kind, SuffixSource(kind, placement.request), fallback)
 
     @classmethod
     def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
@@ -108,14 +122,12 @@ class HybridSource(DraftSource):
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
         fallback = self._fallback.start(target, sampler, prompt, new_tokens)
-        return CopyingOrElse(
-            self._suffix.matcher(target.vocabulary, prompt), target, sampler, len(prompt.ids), fallback
-        )
+        return CopyingOrElse(self._suffix, target, sampler, prompt, fallback)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
         behind, matcher = (
             (yield from self._fallback.score(case, pause)),
-            self._suffix.matcher(case.vocabulary, case.prompt),
+            self._suffix.matcher(case.vocabulary, case.prompt, case.answer),
         )
         own = replayed(case, lambda tokens: match.ids if (match := trusted(matcher, tokens)) else [])
         copied = [digit != DIGITS[0] for digit in str(own.offered)]
@@ -144,8 +156,9 @@ def trusted(matcher: Matcher, tokens: list[int]) -> Match | None:
 
 
 class Copying(Drafter):
-    def __init__(self, matcher: Matcher, target: Model, sampler: Sampler, prompt_length: int) -> None:
-        self._matcher, self._target, self._sampler, self._prompt_length = matcher, target, sampler, prompt_length
+    def __init__(self, source: SuffixSource, target: Model, sampler: Sampler, prompt: TokenizedPrompt) -> None:
+        self._matcher, self.note = source.matcher(target.vocabulary, prompt), source.note
+        self._target, self._sampler, self._prompt_length = target, sampler, len(prompt.ids)
 
     def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None:
         return self._draft(self._matcher.matches(tokens).best(limit), tokens, limit)
@@ -163,16 +176,16 @@ class Copying(Drafter):
 
 class CopyingOrElse(Copying):
     def __init__(
-        self, matcher: Matcher, target: Model, sampler: Sampler, prompt_length: int, fallback: Drafter
+        self, source: SuffixSource, target: Model, sampler: Sampler, prompt: TokenizedPrompt, fallback: Drafter
     ) -> None:
-        super().__init__(matcher, target, sampler, prompt_length)
+        super().__init__(source, target, sampler, prompt)
         self._fallback = fallback
 
     def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None:
         draft = self._draft(trusted(self._matcher, tokens), tokens, limit) or self._fallback.propose(
             tokens, limit, go_on
         )
-        self.note = self._fallback.note
+        self.note = self._fallback.note or self.note
         return draft
 
     def prefill_chunk(self, prompt: list[int]) -> bool:

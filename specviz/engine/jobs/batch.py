@@ -1,8 +1,10 @@
 """A comparison's races: several lanes on one prompt."""
 
+import itertools
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import Placement
@@ -15,38 +17,45 @@ from specviz.errors import reason
 from specviz.record.events import Advanced, BatchEvent, Finished, Job, Unfit, Work
 from specviz.request.request import Request
 
-# Each lane has a cache of its own, so lanes whose caches together would pass this many tokens wait for a later heat.
-HEAT_TOKENS = 8192
+# Each lane has a cache of its own, so lanes whose caches together would pass this many tokens wait for a later group.
+GROUP_TOKENS = 8192
 
 
 def batch_events(store: ModelStore, request: Request, jobs: Sequence[Job]) -> Generator[BatchEvent, None, None]:
-    """A drafter's failure is an event. The target's is raised, since nothing can go on without it."""
+    """`jobs` hold one plain lane. A drafter's failure is an event. The target's is raised, as all need it."""
     target = yield from store.target(request.target, request.loading)
     prompt = target.tokenize(request.conversation)
     batch = _Batch(store, request, prompt, target, jobs)
-    while batch.waiting:
-        yield from batch.heat()
+    for number in itertools.count():
+        yield from batch.group(number)
+        if not batch.waiting:
+            return
 
 
 class _Batch:
     def __init__(
         self, store: ModelStore, request: Request, prompt: TokenizedPrompt, target: Model, jobs: Sequence[Job]
     ) -> None:
-        self.waiting, self._total = deque(jobs), len(jobs)
+        self.waiting = deque(job for job in jobs if job.draft)
+        self._total, self._plain_at = max(len(self.waiting), 1), jobs.index(Job())
         self._store, self._request, self._prompt, self._target = store, request, prompt, target
 
-    def heat(self) -> Generator[BatchEvent, None, None]:
-        """Takes as many jobs as fit in memory together, which is usually all, and runs them to their ends."""
+    def group(self, number: int) -> Generator[BatchEvent, None, None]:
+        """Runs a plain lane in turns with as many waiting jobs as fit in memory beside it, which is usually all."""
         new_tokens = self._request.decoding.max_new_tokens
-        most = max(2, HEAT_TOKENS // (len(self._prompt.ids) + new_tokens))
+        most = max(2, GROUP_TOKENS // (len(self._prompt.ids) + new_tokens))
         jobs: dict[ScheduledLane, Job] = {}
         unfit: list[Unfit] = []
 
         def failed(scheduled: ScheduledLane, error: Exception) -> None:
             unfit.append(_failure(jobs[scheduled], error))
 
+        def advanced() -> Advanced:
+            left = fmean(1 - each.decoder.written / new_tokens if each in lanes.running else 0 for each in jobs)
+            return Advanced(1 - (len(self.waiting) + left * (len(jobs) - 1)) / self._total)
+
         with Scheduler() as lanes:
-            while self.waiting and len(jobs) < most:
+            while self.waiting and len(jobs) < most - 1:
                 job, rivals = self.waiting[0], list(filter(None, map(_draft_model, jobs)))
                 try:
                     jobs[(yield from self._enter(lanes, job, rivals))] = job
@@ -55,19 +64,20 @@ class _Batch:
                         break
                     yield _failure(job, error)
                 self.waiting.popleft()
+            plain = lanes.enter(self._request.decoding, self._request.sampling, self._prompt, self._target)
+            jobs[plain] = Job()
+            lanes.running.insert(self._plain_at % len(jobs), lanes.running.pop())  # the order of the first turns
             for _ in lanes.prefill(failed):
-                yield Advanced(1 - (len(self.waiting) + len(lanes.running)) / self._total)
+                yield advanced()
             for scheduled, stepped in lanes.turns(failed):
                 if stepped.stop_reason:
-                    yield Finished(jobs[scheduled], scheduled.lane, len(self._prompt.ids))
-                left = len(self.waiting) + sum(1 - other.decoder.written / new_tokens for other in lanes.running)
-                yield Advanced(1 - left / self._total)
+                    yield Finished(jobs[scheduled], scheduled.lane, len(self._prompt.ids), number)
+                yield advanced()
         yield from unfit
 
     def _enter(self, lanes: Scheduler, job: Job, rivals: list[Model]) -> Work[ScheduledLane]:
-        request, draft = self._request, None
-        if job.draft is not None:
-            draft = yield from load_drafter(job.draft, Placement(self._store, request, self._target, rivals))
+        request = self._request
+        draft = yield from load_drafter(str(job.draft), Placement(self._store, request, self._target, rivals))
         decoding = replace(request.decoding, draft_length=job.draft_length or request.decoding.draft_length)
         return lanes.enter(decoding, request.sampling, self._prompt, self._target, draft)
 

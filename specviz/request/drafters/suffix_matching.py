@@ -5,7 +5,7 @@ for in earlier answers, of which up to 16 places vote on what follows. The longe
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -60,8 +60,8 @@ class Corpus:
                 buckets = _buckets(np.lib.stride_tricks.sliding_window_view(tokens[:-1], length))
                 table[buckets, self.answers % SLOTS] = (self.answers << 32) + start + np.arange(length, len(tokens))
 
-    def places(self, tokens: list[int], owner: int) -> list[Place]:
-        """Where the end of `tokens` occurs in others' answers, latest first. A stale entry just fails to match."""
+    def places(self, tokens: list[int], hidden: Container[int]) -> list[Place]:
+        """Where the end of `tokens` occurs, latest first, but for `hidden` owners. A stale entry fails to match."""
         tail = np.array(([-2] * LONGEST_MATCH + tokens[-LONGEST_MATCH:])[-LONGEST_MATCH:]) + 1
         keys = tail.astype(np.uint64)
         entries = np.concatenate([table[_buckets(keys[-n:])] for table, n in zip(self._index, KEYS, strict=True)])
@@ -69,8 +69,8 @@ class Corpus:
         around = self._ring[positions[:, None] + _WINDOW]
         matched = (around[:, LONGEST_MATCH - 1 :: -1] == tail[::-1]).cumprod(1).sum(1)
         usable = (matched >= np.repeat(KEYS, SLOTS)) & (around[:, LONGEST_MATCH] > 0) & (entries > 0)
-        found = {}
-        for slot in np.flatnonzero(usable & (self._owners[positions] != owner)).tolist():
+        found, owners = {}, self._owners[positions].tolist()
+        for slot in (slot for slot in np.flatnonzero(usable).tolist() if owners[slot] not in hidden):
             following, entry = [*(around[slot, LONGEST_MATCH:] - 1).tolist(), -1], int(entries[slot])
             found[entry] = Place(entry >> 32, entry & 0xFFFFFFFF, int(matched[slot]), following[: following.index(-1)])
         return sorted(found.values(), reverse=True)
@@ -95,12 +95,12 @@ class Matches:
 class Matcher:
     """For one lane: each call's tokens extend the last's."""
 
-    def __init__(self, corpus: Corpus, owner: int) -> None:
-        self._corpus, self._owner = corpus, owner
+    def __init__(self, corpus: Corpus, hidden: Container[int]) -> None:
+        self._corpus, self._hidden = corpus, hidden
         self._text = ""  # a character for each token, as searching text is quick
 
     def matches(self, tokens: list[int]) -> Matches:
-        places = self._corpus.places(tokens, self._owner) if self._corpus.answers else []
+        places = self._corpus.places(tokens, self._hidden) if self._corpus.answers else []
         lengths = {place.matched for place in places}
         return Matches(self._own(tokens), [_vote([p for p in places if p.matched >= n], n) for n in lengths])
 

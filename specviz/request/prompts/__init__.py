@@ -83,11 +83,18 @@ def parse_pasted(text: str, column: str | None = None) -> PromptFile:
     return _filled(parsed, _from_text(text, "", parsed))
 
 
-def parse_file(data: bytes, file_name: str, column: str | None = None, encoding: str | None = None) -> PromptFile:
-    files.check_size(len(data), MAX_FILE_BYTES)
-    parsed = PromptFile(column)
+def parse_file(
+    data: bytes,
+    file_name: str,
+    column: str | None = None,
+    encoding: str | None = None,
+    most_bytes: int = MAX_FILE_BYTES,
+    most_prompts: int = MAX_PROMPTS,
+) -> PromptFile:
+    files.check_size(len(data), most_bytes)
+    parsed = PromptFile(column, most_bytes, most_prompts)
     if data.startswith(packed.GZIP):
-        data = packed.gunzip(data)
+        data = packed.gunzip(data, parsed)
     if data.startswith(packed.ZIP):
         return _filled(parsed, workbooks.parse(data, parsed))
     if data.startswith(packed.PARQUET) and (data.endswith(packed.PARQUET) or b"\0" in data[:100]):
@@ -132,7 +139,7 @@ def _from_text(text: str, suffix: str, parsed: PromptFile) -> Iterator[Prompt]:
 def _filled(parsed: PromptFile, prompts: Iterable[Prompt]) -> PromptFile:
     size = 0
     spellings: dict[str, str] = {}
-    for number, prompt in enumerate(itertools.islice(prompts, MAX_PROMPTS + 1), 1):
+    for number, prompt in enumerate(itertools.islice(prompts, parsed.most_prompts + 1), 1):
         try:
             whole = [prompt.messages or prompt.prompt, prompt.category, prompt.tools]
             text = json.dumps(whole, ensure_ascii=False, allow_nan=False)
@@ -142,7 +149,7 @@ def _filled(parsed: PromptFile, prompts: Iterable[Prompt]) -> PromptFile:
         except (ValueError, RecursionError):
             raise SpecvizError(NOT_JSON) from None
         # What many prompts share counts each time. The margin is for the roles and brackets that are added here.
-        packed.check_unpacked((size := size + len(text)) // 2)
+        parsed.check_unpacked((size := size + len(text)) // 2)
         if prompt.category:
             plainly = unicodedata.normalize("NFKC", prompt.category).casefold().rstrip(".")
             if (first := spellings.setdefault(plainly, prompt.category)) != prompt.category:
@@ -150,8 +157,8 @@ def _filled(parsed: PromptFile, prompts: Iterable[Prompt]) -> PromptFile:
                 parsed.remark("Categories that differ only in spelling", example)
                 prompt = replace(prompt, category=first)
         parsed.prompts.append(prompt)
-    if len(parsed.prompts) > MAX_PROMPTS:
-        raise SpecvizError(f"There are too many prompts: the limit is {MAX_PROMPTS:,}.")
+    if len(parsed.prompts) > parsed.most_prompts:
+        raise SpecvizError(f"There are too many prompts: the limit is {parsed.most_prompts:,}.")
     if not parsed.prompts:
         raise SpecvizError("There are no prompts in it.")
     return parsed

@@ -10,7 +10,6 @@ from typing import Any
 from specviz.errors import SpecvizError, listed, quoted
 from specviz.request import chat
 from specviz.request.chat import key
-from specviz.request.history import Answered
 from specviz.request.prompts import json_text
 from specviz.request.prompts.prompt import ChoiceNeeded, Json, Prompt, PromptFile
 
@@ -36,6 +35,7 @@ CUT = re.compile(r'\.\.\. \(litellm_truncated|"redacted-by-litellm"')
 NO_TEXT = "Parts of messages that are no text, or are the work of the provider's own tools, are left out"
 ANSWERS = ("response", "answer", "output", "completion", "reply", "choices", "model output", "output body json")
 WITHIN_A_REPLY = ("body", "output body json", "choices", "candidates", "output", "message", "content", "parts", "text")
+WHOLE_REPLY = re.compile(r'"(choices|candidates|content|tool_calls|tool_use|function_call)"')
 MOST_WRAPPERS = 8
 MOST_FIELDS = 20_000
 KEPT = ("role", "content", "reasoning_content", "name", "tool_calls", "tool_call_id")
@@ -129,11 +129,7 @@ def prompt_from(
         messages = chat.messages([first] if system else [], leave_out) + chat.messages(turns, leave_out)
     except SpecvizError as error:
         raise SpecvizError(f"{where} cannot be read. {error}") from None
-    latest = ""
-    for message in messages:
-        latest = message["content"] if message["role"] == "user" else latest
-        if message["role"] == "assistant":
-            _keep_answer(latest, message["content"], parsed)
+    parsed.dialogues.append(list(messages))
     while messages and messages[-1]["role"] not in ("user", "tool"):
         parsed.remark("Each conversation runs up to its last user or tool turn: the logged answer after it is left out")
         messages.pop()
@@ -202,24 +198,27 @@ def with_the_rest(fields: Fields, main: int, where: str, parsed: PromptFile) -> 
     for at, (name, _) in enumerate(record.fields):
         parsed.met(name, at in record.used)
     prompt = prompt_from(turns, where, parsed, system, tools, category)
-    logged = (_logged_text(held, parsed) for name, held in fields if key(name) in ANSWERS)
-    _keep_answer(prompt.prompt, next(filter(None, logged), ""), parsed)
+    replies = (_logged_reply(held, parsed) for name, held in fields if key(name) in ANSWERS)
+    if reply := next(filter(None, replies), None):
+        # Where the answers' own column was chosen, their prompts are not known.
+        parsed.dialogues.append([*([] if key(record.name) in ANSWERS else prompt.turns), *reply])
     return prompt
 
 
-def _keep_answer(asked: str, answer: str, parsed: PromptFile) -> None:
-    if answer.strip():
-        parsed.answers[Answered(asked, answer.encode(errors="replace").decode())] = None
-
-
-def _logged_text(reply: Any, parsed: PromptFile, depth: int = 0) -> str:
-    """The text in a reply of any vendor's shape. It is only guessed from, so one that is not understood is none."""
+def _logged_reply(reply: Any, parsed: PromptFile, depth: int = 0) -> list[Json]:
+    """The messages in a reply of any vendor's shape. It is only drafted from, so one that is not understood is none."""
     if isinstance(reply, str):
-        whole = _object(reply, parsed) if not depth and re.search(r'"(choices|candidates|content)"', reply) else None
-        return (isinstance(whole, dict) and _logged_text(whole, parsed, 1)) or reply
+        whole = _object(reply, parsed) if not depth and WHOLE_REPLY.search(reply) else None
+        within = _logged_reply(whole, parsed, 1) if isinstance(whole, dict | list) else []
+        return within or ([{"role": "assistant", "content": reply}] if reply.strip() else [])
+    with contextlib.suppress(SpecvizError):
+        turn = {**reply, "role": "assistant"} if isinstance(reply, dict) else {"role": "assistant", "content": reply}
+        messages = chat.messages(reply if chat.is_conversation(reply) else [turn], lambda kind: None)
+        if any("tool_calls" in message for message in messages):
+            return messages
     inner = reply if isinstance(reply, list) else [chat.keyed(reply).get(name) for name in WITHIN_A_REPLY]
-    texts = (_logged_text(each, parsed, depth + 1) for each in inner if each and depth < MOST_WRAPPERS)
-    return next(filter(None, texts), "")
+    replies = (_logged_reply(each, parsed, depth + 1) for each in inner if each and depth < MOST_WRAPPERS)
+    return next(filter(None, replies), [])
 
 
 def _question(record: _Record, asked: Any) -> str:

@@ -6,24 +6,25 @@ import re
 from typing import Any
 
 from specviz.errors import SpecvizError
-from specviz.request.prompts.prompt import PromptFile
+from specviz.request.prompts.prompt import MAX_FILE_BYTES, PromptFile
 
-MOST_OBJECTS, MOST_TEXTS = 300_000, 1_000_000  # in a whole file. Lists count as objects, and keys as texts
+MOST_OBJECTS, MOST_TEXTS = 300_000, 1_000_000  # for each MAX_FILE_BYTES. Lists count as objects, and keys as texts
 MOST_LITERAL = 200_000  # characters: Python's parser takes hundreds of bytes for each
 CHUNK = 100_000  # characters
 
 
 def count(text: str, parsed: PromptFile) -> None:
     text, quotes = text.replace("\\\\", "").replace('\\"', ""), 0
+    most_objects, most_texts = (most * parsed.most_bytes // MAX_FILE_BYTES for most in (MOST_OBJECTS, MOST_TEXTS))
     for start in range(0, len(text), CHUNK):
         pieces = text[start : start + CHUNK].split('"')
         outside = "".join(pieces[quotes % 2 :: 2])
         quotes += len(pieces) - 1
         parsed.json_objects += outside.count("{") + outside.count("[")
         parsed.json_texts += len(pieces) // 2
-        if parsed.json_objects > MOST_OBJECTS or parsed.json_texts > MOST_TEXTS:
+        if parsed.json_objects > most_objects or parsed.json_texts > most_texts:
             raise SpecvizError(
-                f"The JSON has too many pieces: the limit is {MOST_OBJECTS:,} objects and lists, and {MOST_TEXTS:,} "
+                f"The JSON has too many pieces: the limit is {most_objects:,} objects and lists, and {most_texts:,} "
                 "keys and texts."
             )
 

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from specviz.errors import SpecvizError, first_line
-from specviz.host import files
 from specviz.request import chat
 from specviz.request.prompts import fields, threads
-from specviz.request.prompts.prompt import MAX_FILE_BYTES, MAX_PROMPTS, Prompt, PromptFile
+from specviz.request.prompts.prompt import Prompt, PromptFile
 from specviz.request.prompts.threads import Record
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
@@ -30,25 +29,20 @@ UNREADABLE = {
 PARQUET_SECONDS = 30
 
 
-def gunzip(data: bytes) -> bytes:
+def gunzip(data: bytes, parsed: PromptFile) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            unpacked = file.read(MAX_FILE_BYTES + 1)
+            unpacked = file.read(parsed.most_bytes + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise SpecvizError(f"The gzip file is damaged: {first_line(error)}.") from None
-    check_unpacked(len(unpacked))
+    parsed.check_unpacked(len(unpacked))
     return unpacked
-
-
-def check_unpacked(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise SpecvizError(f"The file is too large once unpacked: the limit is {MAX_FILE_BYTES // files.MEGABYTE} MB.")
 
 
 def parse_parquet(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
     """In a process of its own, with bounded memory: a few kilobytes of Parquet can claim, or hide, gigabytes."""
     script = Path(__file__).with_name("parquet_rows.py")
-    limits = [MAX_FILE_BYTES, MAX_PROMPTS, threads.MOST_ROWS, [*chat.SPEAKERS, *chat.MAYBE_SPEAKERS]]
+    limits = [parsed.most_bytes, parsed.most_prompts, threads.MOST_ROWS, [*chat.SPEAKERS, *chat.MAYBE_SPEAKERS]]
     command = [sys.executable, "-P", str(script), json.dumps(limits)]
     environment = {**os.environ, "ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
     try:
@@ -58,7 +52,7 @@ def parse_parquet(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
         answer = {"fault": "it could not be read within the limits"}
     if "most_rows" in answer:
         raise SpecvizError(f"There are too many rows: the limit is {answer['most_rows']:,}.")
-    check_unpacked(answer.get("bytes_at_least", 0))
+    parsed.check_unpacked(answer.get("bytes_at_least", 0))
     if "fault" in answer:
         raise SpecvizError(f"The Parquet file is damaged: {answer['fault']}.")
     rows = (Record(f"Row {at}", fields.fields_of(row)) for at, row in enumerate(answer["rows"], 1))

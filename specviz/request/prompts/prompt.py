@@ -7,7 +7,6 @@ from typing import Any
 from specviz.errors import SpecvizError, listed
 from specviz.host import files
 from specviz.request.conversation import Conversation
-from specviz.request.history import Answered
 
 MAX_FILE_BYTES = 10 * files.MEGABYTE  # as saved, and again once unpacked
 MAX_PROMPTS = 10_000
@@ -31,8 +30,12 @@ class Prompt:
     messages: tuple[Json, ...] | None = None  # in OpenAI's shape, with text for content. None for a lone user message
     tools: tuple[Json, ...] | None = None
 
+    @property
+    def turns(self) -> tuple[Json, ...]:
+        return self.messages or ({"role": "user", "content": self.prompt},)
+
     def conversation(self, raw: bool = False) -> Conversation:
-        return Conversation(self.messages or ({"role": "user", "content": self.prompt},), self.tools or (), raw=raw)
+        return Conversation(self.turns, self.tools or (), raw=raw)
 
     def entry(self) -> Json:
         """As `specviz prompts` prints it, which reads back as the same prompt."""
@@ -45,8 +48,10 @@ class PromptFile:
     """A file's prompts, with an account of all that was chosen or left out. The readers fill it in."""
 
     column: str | None = None  # the user's choice
+    most_bytes: int = MAX_FILE_BYTES
+    most_prompts: int = MAX_PROMPTS
     prompts: list[Prompt] = field(default_factory=list)
-    answers: dict[Answered, None] = field(default_factory=dict)  # that were logged, for suffix decoding
+    dialogues: list[list[Json]] = field(default_factory=list)  # messages with the logged answers, for a `History`
     fields: dict[str, bool] = field(default_factory=dict)  # each name met, and whether it was ever used
     remarks: dict[str, str] = field(default_factory=dict)  # the first example of each
     left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # names, by what they are
@@ -69,6 +74,11 @@ class PromptFile:
             *(f"{what}: {listed(list(names))}." for what, names in self.left_out.items()),
             *(f"{what}{example}." for what, example in self.remarks.items()),
         ]
+
+    def check_unpacked(self, size: int) -> None:
+        if size > self.most_bytes:
+            limit = self.most_bytes // files.MEGABYTE
+            raise SpecvizError(f"The file is too large once unpacked: the limit is {limit} MB.")
 
     def met(self, name: str, used: bool) -> None:
         if name and (len(self.fields) < MOST_NAMES * (2 if used else 1) or name in self.fields):

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from specviz.errors import SpecvizError, first_line
-from specviz.request.prompts import packed, tables
-from specviz.request.prompts.prompt import MAX_FILE_BYTES, Prompt, PromptFile
+from specviz.request.prompts import tables
+from specviz.request.prompts.prompt import Prompt, PromptFile
 
 MOST_ELEMENTS = 500_000  # of XML, each of which takes hundreds of bytes
 
@@ -21,10 +21,10 @@ def parse(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
     import openpyxl  # a fifth of a second, which other files should not cost
 
     try:
-        _check_archive(data)
+        _check_archive(data, parsed)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it would not save
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-            size = _Size()
+            size = _Size(parsed)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             sheets = {sheet.title: rows for sheet in visible if (rows := _rows(sheet, size, parsed))}
     except SpecvizError:
@@ -42,26 +42,27 @@ def parse(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
 class _Size:
     """Of all the sheets. Cells can share one long text, and one far to the right makes a wide row."""
 
-    cells = characters = 0
+    def __init__(self, parsed: PromptFile) -> None:
+        self._parsed, self.cells, self.characters = parsed, 0, 0
 
     def add(self, cells: int, *values: Any) -> None:
         self.cells += cells
         self.characters += sum(len(str(value)) for value in values)
         tables.check_cells(self.cells)
-        packed.check_unpacked(self.characters)
+        self._parsed.check_unpacked(self.characters)
 
 
-def _check_archive(data: bytes) -> None:
+def _check_archive(data: bytes, parsed: PromptFile) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise SpecvizError(
                 "The file is a zip archive, and no xlsx workbook. Save it as CSV, JSON, xlsx, Parquet or plain text."
             )
         parts, elements = archive.infolist(), 0
-        packed.check_unpacked(sum(part.file_size for part in parts))  # zipfile reads no more than a part declares
+        parsed.check_unpacked(sum(part.file_size for part in parts))  # zipfile reads no more than a part declares
         for part in parts:
             with archive.open(part) as file:
-                xml = file.read(MAX_FILE_BYTES).replace(b"\0", b"")
+                xml = file.read(parsed.most_bytes).replace(b"\0", b"")
             if b"<!ENTITY" in xml:  # which XML unpacks once more
                 raise SpecvizError("The workbook is damaged: it defines XML entities.")
             if (elements := elements + xml.count(b"<") - xml.count(b"</")) > MOST_ELEMENTS:

@@ -15,7 +15,7 @@ from specviz.host import files
 from specviz.record.comparison import FORMAT, Comparison, Source
 from specviz.record.events import Progress, Work
 from specviz.request import drafters
-from specviz.request.history import Answered
+from specviz.request.history import History
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.limits import Limits, uploaded
 from specviz.ui.server.service import Service
@@ -87,15 +87,25 @@ def _check_sizes(comparison: Comparison, limits: Limits) -> None:
                 )
 
 
-def history_in(upload: Any, limits: Limits) -> list[Answered]:
-    """`upload` is {name, data}, or None."""
+def history_in(upload: Any, limits: Limits, prompts: Source | None = None) -> History:
+    """`upload` is {name, data} with any {column} and {encoding}, or None. It may be the same log as the `prompts`."""
     if upload is None:
-        return []
-    if not isinstance(upload, dict) or not all(isinstance(upload.get(part), str) for part in ("name", "data")):
+        return History()
+    if not isinstance(upload, dict) or not all(
+        isinstance(each, str) for each in [upload.get("data"), *upload.values()]
+    ):
         raise SpecvizError("The request is malformed.")
-    given = history.parse(uploaded(upload["data"], limits), upload["name"])
-    files.check_size(sum(len(asked) + len(answer) for asked, answer in given), limits.history_bytes)
+    data, column = uploaded(upload["data"], limits), upload.get("column") or (prompts.column if prompts else None)
+    given = history.parse(data, upload.get("name", ""), column, upload.get("encoding") or None, limits.upload_bytes)
+    files.check_size(given.characters, limits.history_bytes)
     return given
+
+
+def describe_history(upload: Any, limits: Limits) -> dict[str, Any]:
+    try:
+        return {"answers": len(history_in(upload, limits).given)}
+    except SpecvizError as error:
+        return prompt_choice.unreadable(error)
 
 
 class LiveSizes:
@@ -121,7 +131,7 @@ class LiveComparison:
             set_aside = {each.name for each in comparison.candidates} - set(_names(values["drafts"]))
         else:
             comparison, set_aside = from_form(), set()
-        given = history_in(values.get("history"), service.limits) if comparison.learns else []
+        given = history_in(values.get("history"), service.limits, comparison.source) if comparison.learns else None
         # In public nothing is shared: how soon an answer came would tell that another visitor had asked the same.
         cache = AnswerCache.on_disk() if service.limits.any_model else None
         self._leased = LeasedMeasurement(

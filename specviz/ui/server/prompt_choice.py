@@ -20,17 +20,15 @@ def chosen(choice: Any, limits: Limits) -> list[prompts.Prompt]:
 
 
 def describe(choice: Any, limits: Limits) -> dict[str, Any]:
-    """What the picker shows. A file that cannot be read still gets the columns and encodings that might settle it."""
-    offered = {"encodings": ENCODINGS, "most": limits.prompts}
+    """What the picker shows."""
     try:
         parsed = _parse(choice, limits)
         found = _limited(parsed.prompts, choice)
-    except ChoiceNeeded as error:
-        return {**offered, "fault": str(error), "settled_by": error.choice, "columns": _columns(list(error.columns))}
     except SpecvizError as error:
-        return {**offered, "fault": str(error), "settled_by": None, "columns": []}
+        return unreadable(error)
     return {
-        **offered,
+        "encodings": ENCODINGS,
+        "most": limits.prompts,
         "count": len(found),
         "in_file": len(parsed.prompts),
         "conversations": sum(prompt.messages is not None for prompt in found),
@@ -38,6 +36,12 @@ def describe(choice: Any, limits: Limits) -> dict[str, Any]:
         "columns": _columns(list(parsed.fields)),
         "notes": parsed.notes,
     }
+
+
+def unreadable(error: SpecvizError) -> dict[str, Any]:
+    """Why a file cannot be read, with the columns and encodings that might settle it."""
+    choice, columns = (error.choice, list(error.columns)) if isinstance(error, ChoiceNeeded) else (None, [])
+    return {"fault": str(error), "settled_by": choice, "columns": _columns(columns), "encodings": ENCODINGS}
 
 
 def _parse(choice: Any, limits: Limits) -> prompts.PromptFile:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from specviz.backends import choose
-from specviz.comparing import history as histories
 from specviz.errors import SpecvizError, quoted
 from specviz.host import files
 from specviz.request import drafters, presets
@@ -50,9 +49,9 @@ class Service:
         if not limits.any_model and not listed:
             raise SpecvizError("This server runs its models at one precision. Leave the precisions as they were.")
         limits.check_sizes(request.conversation.characters, request.decoding.max_new_tokens, limits.new_tokens)
-        given = histories.listed(history or [])
-        files.check_size(sum(len(asked) + len(answer) for asked, answer in given), limits.history_bytes)
-        return request.changed(history=History(given))
+        given = History.of_list(history or [])
+        files.check_size(given.characters, limits.history_bytes)
+        return request.changed(history=given)
 
     def check_models(self, names: Sequence[str], listed: Sequence[str]) -> None:
         for name in names:

@@ -18,7 +18,7 @@ from specviz.ui import browser
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.jobs import Answer, Offer, Values
 from specviz.ui.server.limits import uploaded
-from specviz.ui.server.live_comparison import GAP_SECONDS, LiveComparison, LiveSizes, history_in, planned
+from specviz.ui.server.live_comparison import GAP_SECONDS, LiveComparison, LiveSizes, describe_history, planned
 from specviz.ui.server.service import Service
 from specviz.ui.server.streaming import Update, stream
 from specviz.ui.tabs import controls, forms
@@ -86,6 +86,14 @@ def _answers(service: Service) -> dict[str, Answer]:
         lengths = {each.name: asked[each.name] for each in comparison.candidates if each.name in asked}
         return race_views(Playback(comparison), 0, lengths)
 
+    def as_finished(question: Values) -> Any:
+        """Without the drafters that were added after it last finished, and so finished again."""
+        comparison = opened(question)
+        added = [each.name for each in comparison.candidates if each.name not in (comparison.finished_for or ())]
+        if len(added) == len(comparison.candidates):
+            raise SpecvizError("This comparison has never finished.")
+        return comparison_view(comparison.without(added))
+
     def without_steps(question: Values) -> Any:
         comparison = opened(question)
         comparison.results = [result.without_steps() for result in comparison.results]
@@ -101,12 +109,15 @@ def _answers(service: Service) -> dict[str, Answer]:
             "precisions": QUANTIZATIONS[1:] if service.limits.any_model else None,
         },
         "prompts": lambda question: prompt_choice.describe(question["choice"], service.limits),
-        "history": lambda question: len(history_in(question["file"], service.limits)),
+        "history": lambda question: describe_history(question["file"], service.limits),
         "recorded_comparison": lambda question: shipped(question.get("name") == recorded.REPETITIVE),
         "comparison": lambda question: comparison_view(opened(question)),
+        "comparison_as_finished": as_finished,
         "comparison_races": races,
         "comparison_without_steps": without_steps,
-        "comparison_csv": lambda question: as_csv(report(opened(question))),
+        "comparison_csv": lambda question: as_csv(
+            report(opened(question), question.get("category")), question.get("length")
+        ),
         "comparison_export": lambda question: exported_view(opened(question), service.limits.new_tokens),
     }
 
