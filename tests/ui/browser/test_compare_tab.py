@@ -153,6 +153,14 @@ def test_the_tickets_show_suffix_decoding_learn_and_where_it_copied_from(visit):
     expect_to_read(page.locator(".sv-replay [data-inspector]"), "Copied from earlier answer")
 
 
+def test_a_csv_is_of_the_category_and_length_on_show(visit, tmp_path):
+    page = opened(visit, comparison := twenty_categories())
+    page.get_by_label("Category", exact=True).select_option("<i>last")
+    page.get_by_role("slider", name="Draft length").fill("7")
+    saved = download(page, "Export CSV", tmp_path / "c").read_bytes().decode()
+    assert saved == as_csv(report(comparison, "<i>last"), 7) != as_csv(report(comparison))
+
+
 def test_a_link_carries_a_comparison_with_its_figures(visit, demo):
     def copied(page):
         unfold(page, "Save or open")
@@ -164,6 +172,7 @@ def test_a_link_carries_a_comparison_with_its_figures(visit, demo):
     assert copied(mine) == "?tab=compare&comparison=comparison"
     press(mine, "Remove prompt lookup")
     theirs = visit(copied(mine))
+    expect_to_read(mine.locator(".sv-note:visible"), "leaves out the steps of the races")
     expect_to_read(theirs.locator(".sv-compared-on"), "Shared comparison")
     assert theirs.locator("[data-draft]").all_inner_texts() == mine.locator("[data-draft]").all_inner_texts()
     theirs.reload()

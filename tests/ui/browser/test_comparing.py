@@ -184,6 +184,46 @@ def test_a_comparison_that_is_cut_off_is_kept_says_so_and_can_be_carried_on(visi
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+def test_nothing_that_a_comparison_needs_is_lost_to_a_reload_a_check_or_a_tick(visit, tmp_path):
+    page = asking(visit, text := lines("Logged", 12))
+    page.get_by_role("combobox", name="Prompts").select_option("code")
+    expect(page.get_by_label("Or paste your own")).to_have_value("")
+    press(page, "Undo")
+    expect(page.get_by_label("Or paste your own")).to_have_value(text)
+    log = page.locator("#sv-compare-history")
+    upload(page, "Open a log", "Dotaz,response\nProč?,Protože.".encode("windows-1250"), "log.csv")
+    log.get_by_role("combobox", name="Encoding").select_option("windows-1250")
+    log.get_by_role("combobox", name="Column").select_option("Dotaz")
+    expect_to_read(log, "1 answer from log.csv")
+    served.wait_for(lambda: page.evaluate("JSON.parse(sessionStorage['specviz history'])"))
+    with served.counted_steps(hold_after=40):
+        run_until(page, "Compare", "running")
+        expect_to_read(source(page), "Live")
+        served.wait_for(lambda: page.evaluate(IS_KEPT))
+        press(page, "Check sizes")
+        expect_to_read(page.locator(".sv-sizes"), "when the job under way has ended")
+        expect_to_read(source(page), "Live")
+        page.reload()
+        expect_to_read(source(page), "Stopped")
+    until_done(page, lambda: press(page, "Carry on"))
+    expect_to_read(page.locator("[data-decision]"), "started from 1 earlier answer in 'log.csv'")
+
+    with served.counted_steps(hold_after=3):
+        box(page, THIRD).check()
+        page.get_by_role("checkbox", name="suffix + ").check()
+        expect_to_read(source(page), "Live")
+        press(page, "Another")
+        page.get_by_label("At precision").select_option("int8")
+        press(page, "Add")
+        expect_to_read(page.locator("#sv-compare .sv-note"), "up to 6 drafters")
+        press(page, "Stop")
+    expect_to_read(source(page), "Stopped")
+    box(page, THIRD).uncheck()
+    page.get_by_role("checkbox", name="suffix + ").uncheck()
+    expect(source(page)).not_to_contain_text("Stopped")
+    assert on_show(page, tmp_path).finished
+
+
 def test_compare_during_a_comparison_restarts_it_and_keeps_the_first(visit):
     page = asking(visit, lines("First", 12))
     with served.counted_steps(hold_after=40):

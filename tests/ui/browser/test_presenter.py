@@ -205,6 +205,14 @@ def test_a_scene_claims_no_more_than_its_run_shows(present, make, scene, words):
     expect_to_read(deck(present(make(), scene)), words)
 
 
+def test_texts_that_agree_so_far_are_shown_as_equal(present):
+    run = stopped()
+    assert len(run.plain.text_tokens()) != len(run.speculative.text_tokens())
+    page = present(run, "The text")
+    expect_to_read(deck(page), "Same text so far")
+    expect(page.locator(".sv-equals")).to_have_text("=")
+
+
 def test_a_recording_whose_miss_is_punctuation_borrows_a_pass_and_names_its_models(present):
     page = present(recorded.run("fields"), "One pass", origin="Recording")
     expect_to_read(deck(page), "from another recording")

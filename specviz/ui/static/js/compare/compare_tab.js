@@ -38,7 +38,15 @@ export async function mount(root, host) {
   fill(slot("prompts"), workspace.prompts.node);
   fill(slot("history"), workspace.history.node);
   fill(slot("bar"), el(".sv-bar-row", el(".sv-choices", more), examples(RECORDINGS, results, showRecording)));
-  fill(root, files, changedSettings(form, ["target"]), status.node, workspace.sizes.node, view.node);
+  fill(
+    root,
+    files,
+    changedSettings(form, ["target"]),
+    workspace.undo.node,
+    workspace.sizes.node,
+    status.node,
+    view.node,
+  );
 
   addEventListener("hashchange", () => {
     const link = inAddress("comparison");

@@ -10,6 +10,7 @@ import { drafterName } from "./drafter_marks.js";
  * @property {string[]} listed
  * @property {string[]} ticked
  * @property {Record<string, string>} titles  of those that have no model
+ * @property {number} most  in one comparison
  * @property {string[] | null} precisions  null where only those listed may be used
  */
 
@@ -23,9 +24,14 @@ export class DrafterPicker {
   ticked;
   #offered;
   #onchange;
+  #onrefuse;
 
-  /** @param {Offered} offered @param {() => void} onchange  called for the visitor's changes alone */
-  constructor(offered, onchange) {
+  /**
+   * @param {Offered} offered @param {() => void} onchange  called for the visitor's changes alone
+   * @param {(reason: string) => void} onrefuse  called instead, for a drafter past the limit
+   */
+  constructor(offered, onchange, onrefuse) {
+    this.#onrefuse = onrefuse;
     this.#offered = offered;
     this.#onchange = onchange;
     const kept = recall(MEMORY);
@@ -57,10 +63,22 @@ export class DrafterPicker {
     remember(MEMORY, { listed: this.#listed, ticked });
   }
 
+  /** Asking the server would stop the comparison under way, only to be refused. @param {string} draft */
+  #refuses(draft) {
+    const { most } = this.#offered;
+    const isPast = new Set([...this.ticked, draft]).size > most;
+    if (isPast) this.#onrefuse(`This server compares up to ${most} drafters. Untick one first.`);
+    return isPast;
+  }
+
   /** @param {string} draft */
   #box(draft) {
     const box = el("input", { type: "checkbox", checked: this.ticked.includes(draft) });
     box.addEventListener("change", () => {
+      if (box.checked && this.#refuses(draft)) {
+        box.checked = false;
+        return;
+      }
       this.#keep(box.checked ? [...this.ticked, draft] : this.ticked.filter((other) => other !== draft));
       this.#onchange();
     });
@@ -88,7 +106,9 @@ export class DrafterPicker {
     const precision = el("select", el("option", { value: "" }, "as the others"), options);
     const add = () => {
       if (!name.value.trim()) return name.focus();
-      this.set([...this.ticked, name.value.trim() + precision.value]);
+      const draft = name.value.trim() + precision.value;
+      if (this.#refuses(draft)) return;
+      this.set([...this.ticked, draft]);
       this.#onchange();
     };
     name.addEventListener("keydown", (/** @type {KeyboardEvent} */ { key }) => key === "Enter" && add());

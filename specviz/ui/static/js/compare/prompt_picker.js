@@ -3,6 +3,7 @@
 import { button, el, fill, table } from "../lib/dom.js";
 import { counted, whole } from "../lib/figures.js";
 import { recall, remember } from "../page/memory.js";
+import { readingControls } from "./reading_controls.js";
 
 /**
  * @typedef {Partial<Record<"suite" | "text" | "name" | "data" | "column" | "encoding" | "limit", string>>} Choice
@@ -19,6 +20,14 @@ export class PromptPicker {
   choice = Promise.resolve({});
   #reading = el(".sv-as-read");
   #pasted = el("textarea", { rows: 1, dir: "auto" });
+  /** What was in the paste box when other prompts were chosen. */
+  #replaced = "";
+  #undo = el(
+    "p.sv-changed",
+    { hidden: true },
+    "Your pasted prompts were replaced.",
+    button("Undo", () => this.#paste(this.#replaced)),
+  );
   #suites;
   #turn = 0;
   #timer = 0;
@@ -35,17 +44,14 @@ export class PromptPicker {
     const options = suites.map((name) => el("option", { value: name }, `${name} suite`));
     this.#suites = el("select", options, el("option", { value: "", hidden: true }, "your own"));
     this.#suites.addEventListener("change", () => this.#choose({ suite: this.#suites.value }));
-    this.#pasted.addEventListener("input", () => {
-      const text = this.#pasted.value;
-      this.#choose(text.trim() ? { text } : { suite: suites[0] }, TYPING_MS);
-    });
+    this.#pasted.addEventListener("input", () => this.#paste(this.#pasted.value));
     const row = el(
       ".sv-picker",
       el("label", "Prompts", this.#suites),
       el("label.sv-wide", "Or paste your own, one a line", this.#pasted),
       host.fileButton("Or open a file", (file) => this.#choose(file)),
     );
-    this.node = el("div", row, this.#reading);
+    this.node = el("div", row, this.#undo, this.#reading);
     const kept = recall(this.#memory);
     /** Whether a choice came back from before a reload. A large file does not. */
     this.restored = kept !== null;
@@ -65,8 +71,17 @@ export class PromptPicker {
     this.#choose({ text: JSON.stringify(prompts), name: "the comparison" }, 0, true);
   }
 
-  /** @param {Choice | Promise<Choice>} source */
-  #choose(source, delay = 0, isCompared = false) {
+  /** @param {string} text */
+  #paste(text) {
+    this.#choose(text.trim() ? { text } : { suite: this.#host.catalogue.suites[0] }, TYPING_MS, false, true);
+    if (this.#pasted.value !== text) this.#pasted.value = text;
+  }
+
+  /** The paste box holds text only while that is what will run. @param {Choice | Promise<Choice>} source */
+  #choose(source, delay = 0, isCompared = false, isPasted = "text" in source && !source.name) {
+    if (isPasted) this.#replaced = "";
+    else if (this.#pasted.value.trim()) [this.#replaced, this.#pasted.value] = [this.#pasted.value, ""];
+    this.#undo.hidden = !this.#replaced;
     const turn = ++this.#turn;
     this.markCompared(isCompared);
     this.choice = Promise.resolve(source); // a file that cannot be read is never stood in for by the last choice
@@ -103,25 +118,15 @@ export class PromptPicker {
   }
 
   /** @param {Choice} choice @param {any} reading */
-  #controls(choice, { columns, encodings, settled_by: settledBy, in_file: inFile }) {
+  #controls(choice, reading) {
     const change = (/** @type {{target: HTMLInputElement}} */ { target }) =>
       this.#choose({ ...choice, [target.name]: target.value });
-    /** @param {"column" | "encoding"} name @param {string} label @param {string[]} values @param {string} unset */
-    const select = (name, label, values, unset) => {
-      const chosen = choice[name] ?? "";
-      const options = [...new Set(["", chosen, ...values])].map((value) =>
-        el("option", { value, selected: value === chosen }, value || unset),
-      );
-      return el("label", label, el("select", { name, onchange: change }, options));
-    };
     const limit = { type: "text", inputmode: "numeric", name: "limit", size: 5, placeholder: "all", onchange: change };
     const isOwn = !choice.suite && !(choice.text && choice.name);
     return [
-      isOwn &&
-        (columns.length > 1 || choice.column || (settledBy && columns.length > 0)) &&
-        select("column", "Column", columns, "automatic"),
-      (choice.encoding || settledBy === "encoding") && select("encoding", "Encoding", encodings, "utf-8"),
-      (inFile > 6 || choice.limit) && el("label", "Use at most", el("input", { ...limit, value: choice.limit })),
+      isOwn && readingControls(choice, reading, change),
+      (reading.in_file > 6 || choice.limit) &&
+        el("label", "Use at most", el("input", { ...limit, value: choice.limit })),
     ];
   }
 

@@ -20,9 +20,10 @@ export function saving(host, results, view, status) {
     return document ? status.attempt(() => action(document)) : status.note("There is no comparison yet.");
   };
   const save = withDocument((document) => download("specviz-comparison.json", JSON.stringify(document)));
-  const exportCsv = withDocument(async (document) =>
-    download("specviz-comparison.csv", await askAbout("comparison_csv", document)),
-  );
+  const exportCsv = withDocument(async (document) => {
+    const shown = { category: view.compared?.slice(view.choice).category, length: view.choice.length };
+    download("specviz-comparison.csv", await askAbout("comparison_csv", document, shown));
+  });
   const exportPage = withDocument(async (document) => {
     const origin = results.source?.recording ? "Recording" : "Exported comparison";
     const comparison = await askAbout("comparison_export", document);
@@ -31,11 +32,14 @@ export function saving(host, results, view, status) {
   /** Without its races' steps it keeps every figure, and they are rebuilt from the scores. @param {object} document */
   async function link(document) {
     const [recording, address] = [results.source?.recording, addressWith({ tab: "compare" })];
-    if (recording && !view.choice.removed.size) return addressWith({ tab: "compare", comparison: recording });
+    if (recording && !view.choice.removed.size) return { link: addressWith({ tab: "compare", comparison: recording }) };
     const whole = await holding(address, "comparison", document);
-    return whole ?? holding(address, "comparison", await askAbout("comparison_without_steps", document));
+    if (whole) return { link: whole };
+    const lacks =
+      "To fit, it leaves out the steps of the races: every figure stays, but the races play as reconstructed.";
+    return { link: await holding(address, "comparison", await askAbout("comparison_without_steps", document)), lacks };
   }
-  const [copy, byHand] = copyLink("comparison", status, exportPage, () =>
+  const [copy, byHand] = copyLink("comparison", status, exportPage, async () =>
     view.compared ? link(view.compared.document(view.choice.removed)) : undefined,
   );
   return el(

@@ -17,18 +17,39 @@ import { jobs } from "../page/jobs.js";
 export class Sizes {
   node = el(".sv-card.sv-sizes", { hidden: true });
 
-  /** @param {object} values */
+  /** The values of a check that waits for the page's job to end. @type {object | null} */
+  #waiting = null;
+
+  constructor() {
+    // A job that replaces another begins straight after the change that ends it.
+    jobs.addEventListener("change", () =>
+      queueMicrotask(() => {
+        if (!this.#waiting || jobs.busy) return;
+        if (jobs.job?.error)
+          this.hide(); // a new job would clear the error
+        else this.check(this.#waiting);
+      }),
+    );
+  }
+
+  /** It never stops other work. @param {object} values */
   check(values) {
     this.hide();
+    const close = button("Close", () => this.hide(), { "aria-label": "Close the sizes" });
+    if (jobs.busy && jobs.job?.kind !== "sizes") {
+      this.#waiting = values;
+      fill(this.node, el("p", "The sizes will be checked when the job under way has ended."), close).hidden = false;
+      return;
+    }
     const onview = (/** @type {Preview[]} */ previews) => {
       const sizes = table("Sizes", ["Model", "Parameters", "Memory", "Fits", "Tokenizer"], previews.map(row));
-      const close = button("Close", () => this.hide(), { "aria-label": "Close the sizes" });
       fill(this.node, sizes, close).hidden = false;
     };
     jobs.start({ kind: "sizes", tab: "compare", doing: "Checking sizes", values, onview });
   }
 
   hide() {
+    this.#waiting = null;
     this.node.hidden = true;
   }
 }

@@ -6,6 +6,7 @@ import { asHeld } from "../page/form.js";
 import { jobs } from "../page/jobs.js";
 import { Results } from "../page/results.js";
 import { Status } from "../page/status.js";
+import { UndoFill } from "../page/undo_fill.js";
 import { Compared } from "./compared.js";
 import { ComparisonView } from "./comparison.js";
 import { DrafterPicker } from "./drafter_picker.js";
@@ -23,14 +24,20 @@ export class Workspace {
    * @type {{values: Values, known: number, onshow: () => void} | null} */
   #pending = null;
   #isRestoring = false;
+  #isRevising = false;
 
   /**
    * @param {HTMLElement} root @param {import("../page/host.js").Host} host
    * @param {import("./drafter_picker.js").Offered} offered
    */
   constructor(root, host, offered) {
-    this.drafters = new DrafterPicker(offered, () => this.#draftersChanged());
+    this.drafters = new DrafterPicker(
+      offered,
+      () => this.#draftersChanged(),
+      (reason) => this.status.note(reason),
+    );
     this.form = host.form("compare");
+    this.undo = new UndoFill(this.form);
     this.status = new Status(root, "compare");
     this.prompts = new PromptPicker(host, "compare");
     this.history = new HistoryPicker(host);
@@ -47,14 +54,16 @@ export class Workspace {
       draw: (opened, origin, source) => this.#opened(new Compared(opened), origin, Boolean(source.kept)),
     });
     jobs.addEventListener("change", () => {
-      if (jobs.busy || !this.#pending) return;
+      if (jobs.busy) return;
+      if (this.#pending) this.view.expect([]);
       this.#pending = null;
-      this.view.expect([]);
+      this.#finishWithoutAdded();
     });
   }
 
   /** Returns to the comparison that was on show before a reload. @returns {Promise<boolean>} whether there was one */
   async restore() {
+    await this.history.restore();
     this.#isRestoring = true;
     const found = await this.results.restoreKept();
     this.#isRestoring = false;
@@ -82,7 +91,9 @@ export class Workspace {
 
   /** @param {Compared} compared @param {string} origin @param {boolean} isOwn */
   #opened(compared, origin, isOwn) {
-    this.view.load(compared, origin);
+    const { removed } = this.view.choice;
+    this.view.load(compared, origin, { extended: this.#isRevising });
+    if (this.#isRevising) return this.view.keepOnly(compared.drafts.filter((draft) => !removed.has(draft)));
     // After a reload the form is as the visitor left it, but for a file of prompts that was too large to remember.
     if (isOwn && !(this.#isRestoring && this.form.restored)) this.#fillForm(compared);
     else if (isOwn && !this.prompts.restored) this.prompts.adopt(compared.prompts);
@@ -92,7 +103,7 @@ export class Workspace {
   /** @param {Compared} compared */
   #fillForm(compared) {
     const ran = compared.figures.form;
-    this.form.fill({ ...ran, seed: ran.temperature > 0 ? ran.seed : "" });
+    this.undo.around(() => this.form.fill({ ...ran, seed: ran.temperature > 0 ? ran.seed : "" }));
     this.drafters.set(compared.drafts);
     this.prompts.adopt(compared.prompts);
   }
@@ -116,6 +127,22 @@ export class Workspace {
   #toggled(draft, wanted) {
     const others = this.drafters.ticked.filter((other) => other !== draft);
     if (this.#isOfForm()) this.drafters.set(wanted ? [...others, draft] : others);
+    this.#finishWithoutAdded();
+  }
+
+  /** A finished comparison whose added drafters were stopped, and then removed, is finished again. */
+  async #finishWithoutAdded() {
+    const { compared } = this.view;
+    const isDue = () =>
+      this.view.compared === compared &&
+      !(jobs.busy && jobs.job?.kind === "compare") &&
+      this.view.drafts.every((draft) => compared?.head.finished_for?.includes(draft));
+    if (!compared || compared.head.finished || !isDue()) return;
+    const finished = await askAbout("comparison_as_finished", compared.document()).catch(() => null);
+    if (!finished || !isDue()) return;
+    this.#isRevising = true;
+    this.results.revise(finished); // which draws it before it returns
+    this.#isRevising = false;
   }
 
   #draftersChanged() {
@@ -130,6 +157,7 @@ export class Workspace {
       if (isAsked) return;
       if (lacks(drafts)) this.#extend(ticked);
       else if (pending) jobs.stop();
+      else this.#finishWithoutAdded();
     }
   }
 

@@ -27,24 +27,27 @@ export const linkedView = async (kind, fragment) => ask(kind, { data: await toBa
 /**
  * The button, and the box that shows the link where it cannot be copied.
  * @param {Kind} kind @param {import("./status.js").Status} status @param {() => unknown} exportPage
- * @param {() => Promise<string | null> | undefined} make  undefined if there is no result
+ * @param {() => Promise<{link: string | null, lacks?: string} | undefined>} make  undefined if there is no result
  */
 export function copyLink(kind, status, exportPage, make) {
   const byHand = el("input", { type: "text", readonly: true, hidden: true, "aria-label": "Link" });
   async function copy() {
     byHand.hidden = true;
-    const link = await make();
-    if (link === undefined) return status.note(`There is no ${kind} yet.`);
+    const made = await make();
+    if (!made) return status.note(`There is no ${kind} yet.`);
+    const { link, lacks } = made;
+    /** @param {string} text */
+    const tell = (text) => (lacks ? status.note(`${text} ${lacks}`, ["Export HTML", exportPage]) : status.note(text));
     if (!link)
       return status.note(`This ${kind} is too long for a link. Send its export instead.`, ["Export HTML", exportPage]);
     const holds = kind === "run" ? "this run’s prompt" : "this comparison’s prompts";
     try {
       await navigator.clipboard.writeText(link);
-      status.note(link.includes("#") ? `Link copied. It holds ${holds} and answers.` : "Link copied.");
+      tell(link.includes("#") ? `Link copied. It holds ${holds} and answers.` : "Link copied.");
     } catch {
       // Over plain HTTP there is no clipboard to write to.
       Object.assign(byHand, { hidden: false, value: link }).select();
-      status.note("This browser would not copy the link. It is selected above, for you to copy.");
+      tell("This browser would not copy the link. It is selected above, for you to copy.");
     }
   }
   return [button("Copy link", () => status.attempt(copy)), byHand];

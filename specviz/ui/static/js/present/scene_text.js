@@ -52,11 +52,7 @@ export function sameText(race) {
     body: el(
       ".sv-answers",
       answer("plain", plain),
-      el(
-        `.sv-equals.is-${figure.tone}`,
-        { "aria-hidden": "true" },
-        difference || plain.length !== speculative.length ? "≠" : "=",
-      ),
+      el(`.sv-equals.is-${figure.tone}`, { "aria-hidden": "true" }, difference || figure.tone === "bad" ? "≠" : "="),
       answer("speculative", speculative),
     ),
     from: race,

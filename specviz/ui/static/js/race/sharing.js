@@ -17,10 +17,10 @@ export function sharing(host, results, stage, status) {
     const origin = results.source?.recording ? "Recording" : "Exported run";
     download("specviz-run.html", await host.offlinePage({ run: race.view(), origin }));
   });
-  const [copy, byHand] = copyLink("run", status, exportPage, () => {
+  const [copy, byHand] = copyLink("run", status, exportPage, async () => {
     const recording = results.source?.recording;
-    if (recording) return Promise.resolve(addressWith({ recording }));
-    return stage.race ? holding(addressWith({}), "run", stage.race.document()) : undefined;
+    if (recording) return { link: addressWith({ recording }) };
+    return stage.race ? { link: await holding(addressWith({}), "run", stage.race.document()) } : undefined;
   });
   return el(
     ".sv-choices.sv-folded",

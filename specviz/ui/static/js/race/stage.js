@@ -1,6 +1,7 @@
 // The player beneath the form. The Prompt box holds the prompt of the race on show, or else the player names its own.
 
-import { button, el } from "../lib/dom.js";
+import { el } from "../lib/dom.js";
+import { UndoFill } from "../page/undo_fill.js";
 import { Player } from "../player/player.js";
 import { current } from "../player/race.js";
 
@@ -9,14 +10,7 @@ import { current } from "../player/race.js";
 export class Stage {
   #empty = el("p.sv-empty", { hidden: true }, "Press Race to run this prompt, or choose an example.");
   #other = el("p.sv-other", { hidden: true }, "The race below is of another prompt. Press Race to run yours.");
-  /** The last prompt that was typed, never raced, and then replaced. */
-  #replaced = "";
-  #undo = el(
-    "p.sv-changed",
-    { hidden: true },
-    "Your prompt was replaced.",
-    button("Undo", () => this.#restore()),
-  );
+  #undo;
   #isOpening = false;
   #fillsForm = true;
   #promptAtOpening = "";
@@ -29,7 +23,8 @@ export class Stage {
    */
   constructor(form, status, links) {
     this.player = new Player({ fillsWindow: true, links: /** @type {any} */ (links) });
-    this.node = el("div", this.#undo, this.#empty, this.#other, this.player.node);
+    this.#undo = new UndoFill(form);
+    this.node = el("div", this.#undo.node, this.#empty, this.#other, this.player.node);
     form.addEventListener("change", () => this.#formChanged());
     this.#form = form;
     this.#status = status;
@@ -60,11 +55,8 @@ export class Stage {
     if (isFromForm ? prompt === this.race?.settings.prompt : this.#fillsForm && !typedMeanwhile) {
       // An example or a race of two servers leaves the visitor's settings alone: its models may not be this server's.
       const onlyPrompt = isFromForm || source.recording || race.head.setup.served;
-      const isUnraced = ![this.race?.settings.prompt, race.settings.prompt, this.#form.fields.prompt.value].includes(
-        prompt,
-      );
-      if (isUnraced && prompt.trim()) this.#replaced = prompt;
-      this.fillForm(onlyPrompt ? { prompt: race.settings.prompt } : asFormValues(race));
+      const values = onlyPrompt ? { prompt: race.settings.prompt } : asFormValues(race);
+      this.#undo.around(() => this.fillForm(values), { prompt: this.race?.settings.prompt });
     }
     Object.assign(race, { origin });
     this.#empty.hidden = true;
@@ -91,13 +83,7 @@ export class Stage {
       this.#status.note(`This server does not offer ${lacking.join(" or ")}, so Race will use its own.`);
   }
 
-  #restore() {
-    this.#form.fill({ prompt: this.#replaced });
-  }
-
   #formChanged() {
-    if (this.#replaced === this.#form.values.prompt) this.#replaced = "";
-    this.#undo.hidden = !this.#replaced;
     const differs = Boolean(this.race) && this.race?.settings.prompt !== this.#form.values.prompt;
     this.#other.hidden = !differs;
     if (this.race) this.player.showPrompt(differs || Boolean(this.race.settings.messages));
