@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count, groupby
 from typing import Self
 
-from specviz.backends.server import load_generator
+from specviz.backends.server import load_generator, tags
 from specviz.backends.server.address import Server, told_apart
 from specviz.backends.server.background import meanwhile
 from specviz.backends.server.engine import ServingEngine, compare_models, meeting
@@ -15,7 +15,7 @@ from specviz.backends.server.reply import PromptsFault
 from specviz.comparing.workload import Workload
 from specviz.errors import SpecvizError
 from specviz.record.events import Progress, Work
-from specviz.record.traffic import MOST_CALLS, MOST_SERVERS, Load, Round, Served, Traffic, Wave
+from specviz.record.traffic import MOST_CALLS, MOST_SERVERS, Load, Round, Served, Sitting, Traffic, Wave
 from specviz.request.conversation import Conversation
 from specviz.version import __version__
 
@@ -23,17 +23,18 @@ WARM_UP = "Count from one to twenty."
 WARM_UP_TOKENS = 8
 MOST_KEPT_CHARACTERS = 8_000_000  # of conversations, so that their file can be opened again
 ENDED_EARLY = "The measurement ended early."
+THEN = ", and then "
 
 
 class TrafficMeasurement:
     """Whenever `run` yields, `traffic` is whole: so stopping keeps every round that has finished."""
 
-    def __init__(self, traffic: Traffic, servers: list[Server], workload: Workload, earlier: Traffic | None) -> None:
-        """`servers` are the last of the traffic's. The `earlier` measurement has the rounds of the rest."""
+    def __init__(self, traffic: Traffic, servers: list[Server], workload: Workload) -> None:
+        """`servers` are the last of the traffic's. Its `sitting` has the rounds of the rest."""
         self._calls = len(servers) * sum(len(prompts) for _, prompts in workload.rounds)
         if (calls := self._calls // len(servers) * len(traffic.servers)) > MOST_CALLS:
             raise _too_many(calls)
-        self.traffic, self.workload, self._servers, self._earlier = traffic, workload, servers, earlier
+        self.traffic, self.workload, self._servers = traffic, workload, servers
         self._answered = 0
 
     @classmethod
@@ -47,7 +48,7 @@ class TrafficMeasurement:
         workload, described = Workload.drawn(listed, load), [Served(server.name) for server in servers]
         first, version = workload.conversations[0].prompt[:200], f"specviz {__version__}"
         traffic = Traffic(load, described, len(listed), first, hardware.strip()[:200], version, _today())
-        traffic.tag_seed = secrets.randbelow(2**31) if load.prefix_cache else None
+        traffic.tag_seed = secrets.randbelow(2**31)
         if len(servers) == 1:
             traffic.conversations = workload.conversations
             if (size := sum(each.characters for each in workload.conversations)) > MOST_KEPT_CHARACTERS:
@@ -55,11 +56,15 @@ class TrafficMeasurement:
                     f"The prompts to be sent have {size:,} characters, and a file keeps up to "
                     f"{MOST_KEPT_CHARACTERS:,}. Use fewer requests."
                 )
-        return cls(traffic, servers, workload, None)
+        return cls(traffic, servers, workload)
 
     @classmethod
-    def against(cls, earlier: Traffic, servers: Sequence[Server]) -> Self:
-        """Sends speculating servers the requests of an `earlier` measurement, and sets them beside its servers."""
+    def against(cls, earlier: Traffic, servers: Sequence[Server], hardware: str = "") -> Self:
+        """Sends speculating servers the requests of an `earlier` measurement, and sets them beside its servers.
+
+        They take the place of any whose sitting did not finish.
+        """
+        earlier, hardware = earlier.before_sitting(), hardware.strip()[:200]
         if not 1 <= len(servers) <= MOST_SERVERS - len(earlier.servers):
             raise SpecvizError(f"Name a speculating server. A measurement holds up to {MOST_SERVERS - 1} of them.")
         names, named = [server.name for server in earlier.servers], []
@@ -69,20 +74,26 @@ class TrafficMeasurement:
             named.append(replace(server, name=names[-1]))
         described = [*earlier.servers, *(Served(server.name, added=_today()) for server in named)]
         traffic = replace(earlier, servers=described, rounds=[], notes=list(earlier.notes), finished=False)
-        return cls(traffic, named, Workload.of(earlier), earlier)
+        traffic.sitting = Sitting(
+            len(earlier.servers), list(earlier.rounds), earlier.notes, earlier.hardware, earlier.finished
+        )
+        if hardware and hardware != earlier.hardware.rpartition(THEN)[2]:
+            traffic.hardware = THEN.join(filter(None, [earlier.hardware, hardware]))
+        return cls(traffic, named, Workload.of(earlier))
 
     def run(self) -> Work[None]:
         traffic = self.traffic
         try:
             load_generator.allow_connections(traffic.load.users[-1])
             engines = yield from self._meet()
-            planned = zip(self.workload.rounds, self.workload.requests(traffic.tag_seed), strict=True)
+            requests = self.workload.requests(traffic.tag_seed, traffic.load.prefix_cache)
+            planned = zip(self.workload.rounds, requests, strict=True)
             for users, rounds in groupby(planned, key=lambda each: each[0][0]):
                 yield from self._level(engines, users, [(prompts, asked) for (_, prompts), asked in rounds])
         except SpecvizError as error:
             traffic.notes.append(f"{ENDED_EARLY} {error}")
             raise
-        traffic.finished = self._earlier is None or self._earlier.finished
+        traffic.finished, traffic.sitting = traffic.sitting is None or traffic.sitting.finished, None
 
     def _meet(self) -> Work[list[ServingEngine]]:
         traffic, engines = self.traffic, []
@@ -92,7 +103,13 @@ class TrafficMeasurement:
             traffic.servers[place] = replace(engine.described(), added=traffic.servers[place].added)
             doubts = compare_models(traffic.servers[0], traffic.servers[place], bool(server.model))
             traffic.notes += [doubt for doubt in doubts if doubt not in traffic.notes]
+            traffic.servers[place].cuts_prompts_to = yield from self._cuts(engine)
         return engines
+
+    def _cuts(self, engine: ServingEngine) -> Work[int | None]:
+        longest = max(self.workload.conversations, key=lambda each: each.characters)
+        checking = Progress(f"Checking that {engine.name} reads the longest prompt whole")
+        return meanwhile(engine.cuts(longest), lambda: [checking])
 
     def _level(
         self, engines: list[ServingEngine], users: int, rounds: list[tuple[list[int], list[Conversation]]]
@@ -107,7 +124,7 @@ class TrafficMeasurement:
                 every_failure += failures
                 if len(failures) == len(asked):
                     fatal = fatal or next((each for each in failures if not isinstance(each, PromptsFault)), None)
-            before = self._earlier.rounds[len(self.traffic.rounds)].waves if self._earlier else []
+            before = self.traffic.sitting.unreached.pop(0).waves if self.traffic.sitting else []
             self.traffic.rounds.append(Round(users, [*before, *(waves[place] for place, _ in turns)], prompts))
             yield self._progress(engine, users, number)
             if fatal:
@@ -118,8 +135,7 @@ class TrafficMeasurement:
     def _warm_up(self, engine: ServingEngine, users: int) -> Work[None]:
         """At each number of users, since an engine prepares for each batch size when it first sees it."""
         load, raw = self.traffic.load, self.workload.conversations[0].raw
-        tags = [f"[{users}.{number}] " if load.prefix_cache else "" for number in range(max(users, 2))]
-        asked = [Conversation.asking(tag + WARM_UP, raw) for tag in tags]
+        asked = [tags.leading(Conversation.asking(WARM_UP, raw)) for _ in range(max(users, 2))]
         work = load_generator.wave(engine, users, asked, load.sampling(), WARM_UP_TOKENS)
         warming = Progress(f"Warming up {engine.name}", self._answered / self._calls)
         _, failures = yield from meanwhile(work, lambda: [warming])

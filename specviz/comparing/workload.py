@@ -5,15 +5,15 @@ import os
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, pairwise
 from typing import Self
 
+from specviz.backends.server import tags
 from specviz.errors import SpecvizError
 from specviz.record.traffic import Load, Traffic
 from specviz.request.conversation import Conversation
 
-TAGS = range(100_000, 1_000_000)
 # A tag goes between sentences if that gives up no more of the shared text than this, in characters.
 LONGEST_RETREAT = 120
 
@@ -66,22 +66,28 @@ class Workload:
             raise SpecvizError("That measurement's rounds are out of order. Measure the plain server again.")
         return cls(earlier.conversations, [(held.users, held.prompts or []) for held in earlier.rounds])
 
-    def requests(self, tag_seed: int | None) -> list[list[Conversation]]:
-        """By round. With a seed, each gets a tag of its own where it parts from every other conversation.
+    def requests(self, tag_seed: int | None, prefix_cache: bool = True) -> list[list[Conversation]]:
+        """By round, each with a tag of its own. An earlier measurement that has no seed was sent untagged.
 
-        So what conversations share is read from a prefix cache, and what is their own never is, however often sent.
+        With `prefix_cache`, the tag goes where a conversation parts from every other: so what conversations share is
+        read from the cache, and what is their own never is. Without, it goes first, and nothing is.
         """
         if tag_seed is None:
             return [[self.conversations[number] for number in numbers] for _, numbers in self.rounds]
-        tags = iter(random.Random(tag_seed).sample(TAGS, sum(len(numbers) for _, numbers in self.rounds)))
-        places = _partings(self.conversations)
-        return [[_tagged(self.conversations[n], places[n], next(tags)) for n in numbers] for _, numbers in self.rounds]
+        drawn = iter(random.Random(tag_seed).sample(tags.TAGS, sum(len(numbers) for _, numbers in self.rounds)))
+        places = _partings(self.conversations) if prefix_cache else None
+
+        def tagged(number: int) -> Conversation:
+            conversation, tag = self.conversations[number], next(drawn)
+            return _tagged(conversation, places[number], tag) if places else tags.leading(conversation, tag)
+
+        return [list(map(tagged, numbers)) for _, numbers in self.rounds]
 
 
 def _partings(conversations: Sequence[Conversation]) -> list[Place]:
     """A lone conversation has no other to part from, so its system prompt is what counts as shared."""
     if len(conversations) == 1:
-        return [(next(at for at, turn in enumerate(conversations[0].messages) if turn["role"] != "system"), 0)]
+        return [(tags.first_exchange(conversations[0]), 0)]
     texts = [
         [f"{json.dumps([each.tools, turn | {'content': None}])}\0{turn.get('content') or ''}" for turn in each.messages]
         for each in conversations
@@ -100,10 +106,9 @@ def _partings(conversations: Sequence[Conversation]) -> list[Place]:
 
 
 def _tagged(conversation: Conversation, place: Place, tag: int) -> Conversation:
-    (turn, shared), turns = place, list(conversation.messages)
-    text = turns[turn].get("content") or ""
+    turn, shared = place
+    text = conversation.messages[turn].get("content") or ""
     start = max(shared - LONGEST_RETREAT, 0)
     breaks = [found.end() for found in re.finditer(r"\n|[.:?!] |。", text[start:shared])]
     at = start + breaks[-1] if breaks else max(text.rfind(" ", start, shared) + 1, start) if start else 0
-    turns[turn] = turns[turn] | {"content": f"{text[:at]}[{tag}] {text[at:]}"}
-    return replace(conversation, messages=tuple(turns))
+    return tags.inserted(conversation, tag, turn, at)

@@ -17,6 +17,7 @@ MOST_ROUNDS = 20
 MOST_SERVERS = 5
 MOST_CALLS = 100_000  # even if all fail, the file stays under the size that can be opened
 UNKNOWN_ENGINE = "an OpenAI-compatible server"
+LEAST_TPOT = 2e-4  # seconds. Tokens that come closer together were written earlier, and held back
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class Served:
     weights: Items[int] | None = None  # equal for one model at one precision
     model_checksum: int | None = None  # of the id that requests name, which may be a path
     added: str | None = None  # the date, if it was measured later, against the file
+    cuts_prompts_to: int | None = None  # tokens, if it dropped the rest of the longest prompt
 
 
 def software_differs(one: str, other: str) -> bool:
@@ -124,13 +126,19 @@ class Call:
     loops: bool | None = None  # the answer ends by going round
     prompt_tokens: int | None = None
     accepted: int | None = None  # guesses, where a server counts them for each request
+    one_chunk: bool | None = None  # several tokens, all sent together, as a parsed tool call often is
+
+    @property
+    def buffered(self) -> bool:
+        """Whether the answer came all at once, so that its times do not show when its tokens were written."""
+        later = (self.tokens or 1) - 1
+        return bool(self.one_chunk) or self.seconds - self.first_token_seconds < later * LEAST_TPOT
 
     @property
     def tpot_seconds(self) -> float | None:
         """The time for each token after the first."""
-        return (
-            (self.seconds - self.first_token_seconds) / (self.tokens - 1) if self.tokens and self.tokens > 1 else None
-        )
+        later = (self.tokens or 1) - 1
+        return (self.seconds - self.first_token_seconds) / later if later > 0 and not self.buffered else None
 
 
 @dataclass
@@ -152,6 +160,17 @@ class Round:
 
 
 @dataclass
+class Sitting:
+    """What undoes a sitting that added servers to an earlier measurement. It is kept until that sitting finishes."""
+
+    servers: int  # how many the earlier measurement had
+    unreached: Items[Round]  # those of its rounds that the sitting has not come to
+    notes: Items[str]
+    hardware: str
+    finished: bool
+
+
+@dataclass
 class Traffic:
     load: Load
     servers: Items[Served]  # the plain one first
@@ -166,7 +185,16 @@ class Traffic:
     targets: Targets = field(default_factory=Targets)
     # By the numbers in the rounds. Kept only where servers are measured one at a time, which needs them again.
     conversations: Items[Conversation] | None = None
-    tag_seed: int | None = None  # of the tags that keep requests from repeating, with the prefix cache on
+    tag_seed: int | None = None  # of the tags that keep requests from repeating
+    sitting: Sitting | None = None
+
+    def before_sitting(self) -> Self:
+        """Without the servers of a sitting that did not finish, and so with all the rounds that there were before."""
+        if not (held := self.sitting):
+            return self
+        rounds = [*(replace(each, waves=each.waves[: held.servers]) for each in self.rounds), *held.unreached]
+        restored = replace(self, servers=self.servers[: held.servers], rounds=rounds, sitting=None)
+        return replace(restored, notes=held.notes, hardware=held.hardware, finished=held.finished)
 
 
 def _fault(traffic: Traffic) -> str | None:
@@ -182,7 +210,9 @@ def _fault(traffic: Traffic) -> str | None:
             paired = len(held.prompts) == len(held.waves[0].calls) and all(0 <= p < known for p in held.prompts)
         if not (paired and planned and all(map(_sound, held.waves))):
             return f"round {number} is not one that the measurement could have given."
-    return None
+    if traffic.sitting and not 1 <= traffic.sitting.servers < len(traffic.servers):
+        return "its unfinished sitting added no server."
+    return _fault(traffic.before_sitting()) if traffic.sitting else None
 
 
 def _sound(wave: Wave) -> bool:

@@ -88,7 +88,7 @@ def test_the_best_at_each_load_is_named_with_any_that_cannot_be_told_from_it():
         ("eagle", ["ngram"]),
         ("plain", []),
     ]
-    assert "at 2 users, eagle or ngram, which cannot be told apart; at 4 users, plain." in figures["verdict"]
+    assert "at 2 users, ngram and eagle are as fast as each other; at 4 users, plain." in figures["verdict"]
 
 
 def test_the_gain_is_broken_down_by_prompt_length():
@@ -115,10 +115,38 @@ def test_with_the_prefix_cache_on_the_servers_must_have_hit_it_alike(hits, cause
     assert figures["rows"][1]["not_judged"] == (cause and f"the servers {cause}") and not figures["caveats"]
 
 
+@pytest.mark.parametrize("each_request_tells", [True, False])
+@pytest.mark.parametrize("prompts", [[0, 1, 2, 3, 4], [0, 0, 0, 0, 1]])
 @pytest.mark.parametrize(("again", "judged"), [(45, True), (80, False)])
-def test_a_drafter_that_copies_its_own_earlier_answers_gets_no_verdict(again, judged):
-    traffic = measured(PAIR)
-    for number, call in enumerate(calls(traffic, 1)):
-        call.accepted = 40 if number < 5 else again
+def test_a_drafter_that_copies_its_own_earlier_answers_gets_no_verdict(again, judged, prompts, each_request_tells):
+    traffic, seen = measured(PAIR), set()
+    for held in traffic.rounds:
+        wave, held.prompts = held.waves[1], prompts
+        wave.drafted, wave.accepted = 500, 0
+        for prompt, call in zip(prompts, wave.calls, strict=True):
+            accepted = again if prompt in seen else 40
+            call.accepted = accepted if each_request_tells else None
+            wave.accepted += accepted
+            seen.add(prompt)
     verdict = report(traffic)["verdict"]
     assert ("pays" in verdict, "remembers earlier answers" in verdict) == (judged, not judged)
+
+
+def test_the_plain_server_is_not_the_best_merely_because_no_other_is_sure():
+    traffic = measured({"plain": (20,) * 3, "eagle": (15,) * 3, "ngram": (11,) * 3})
+    for held, factor in zip(traffic.rounds, (0.6, 1.4, 0.7, 1.3) * 3, strict=True):
+        for call in held.waves[1].calls + held.waves[2].calls:
+            call.seconds *= factor
+    figures = report(traffic)
+    assert figures["best"][0] == {"users": 1, "server": "plain", "tied_with": ["eagle", "ngram"], "outcome": "unknown"}
+    assert figures["verdict"].endswith("at 1, 2 and 4 users, eagle, ngram and plain cannot be told apart yet.")
+
+
+@pytest.mark.parametrize(("number", "limit", "capacity"), [(5, 25, None), (1, 25, None), (1, 30, 4)])
+def test_an_answer_that_came_all_at_once_has_no_tpot_and_meets_a_limit_only_by_its_whole_time(number, limit, capacity):
+    traffic = measured(PAIR, max_tpot=limit)
+    for call in (call for held in traffic.rounds for call in held.waves[1].calls[:number]):
+        call.first_token_seconds = call.seconds - 0.0002
+    figures = report(traffic)
+    assert figures["capacity"]["fast"] == capacity
+    assert figures["rows"][1]["tpot_seconds"] == (None if number == 5 else pytest.approx(0.01))

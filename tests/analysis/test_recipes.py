@@ -3,13 +3,14 @@
 import ast
 import json
 import shlex
+from dataclasses import replace
 
 import made_up
 import pytest
 import tiny
 
 from specviz import cli
-from specviz.analysis.comparison.recipes import recipes
+from specviz.analysis.comparison.recipes import of_comparison, recipes
 from specviz.analysis.comparison.report import report
 from specviz.record.comparison import Candidate, Source
 from specviz.recordings import recorded
@@ -53,6 +54,22 @@ def test_the_traffic_line_has_the_users_prompts_and_the_servers_room_for_them(so
     assert figures["verdict"].startswith("Do not speculate") and after("--max-model-len", serve) == "16384"
     assert Source(options.prompts, options.column, options.encoding) == (source or Source("specviz-comparison.json"))
     assert ("Save this comparison" in figures["recipes"][0]["note"]) == (source is None)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"temperature": 0.7, "top_p": 0.9, "top_k": 40, "repetition_penalty": 1.1, "seed": 0},
+        {"raw": True, "max_new_tokens": 1500},
+        {"thinking": "off"},
+    ],
+)
+def test_the_traffic_line_measures_what_was_compared(settings):
+    comparison = made_up.scored({"org/small": ["0000", "0000"]})
+    comparison.settings = replace(comparison.settings, **settings)
+    serve, line, *_ = of_comparison(comparison, "org/small", 4, "none")[0].code.splitlines()
+    options = cli.parser().parse_args(shlex.split(line)[1:])
+    assert settings.items() <= vars(options).items() and int(after("--max-model-len", serve)) > options.max_new_tokens
 
 
 def test_a_saved_comparison_serves_as_a_file_of_its_prompts():

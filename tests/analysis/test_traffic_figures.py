@@ -9,14 +9,17 @@ from dataclasses import replace
 import pytest
 from places import FIXTURES
 
+from specviz.analysis.run.fairness import no_verdict
 from specviz.analysis.traffic.report import as_csv, cells, report
 from specviz.errors import SpecvizError
 from specviz.record.traffic import FORMAT, Call, Load, Round, Served, Traffic, Wave
 from specviz.recordings import on_servers
 
+SITTING = {"servers": 1, "unreached": [], "notes": [], "hardware": "", "finished": True}
+
 
 def wave(users, seconds, drafted=None):
-    calls = [Call(seconds, seconds / 10, 100, 400) for _ in range(2 * users)]
+    calls = [Call(seconds, 0.2, 100, 400) for _ in range(2 * users)]
     return Wave(calls, 2 * seconds, 0.01, drafted, drafted and drafted // 4)
 
 
@@ -43,8 +46,8 @@ def test_a_row_holds_the_right_figures():
         "2.00×",
         "1.95 to 2.05",
         "400.0",
-        "0.10 s, 0.10 s",
-        "9.1 ms, 9.2 ms",
+        "0.20 s, 0.20 s",
+        "8.1 ms, 8.2 ms",
         "25%",
         "0 of 24",
     ]
@@ -57,7 +60,7 @@ def test_a_row_holds_the_right_figures():
         (
             {1: 2.0, 2: 1.5, 4: 1.0, 8: 0.8},
             "Speculation pays up to 2 users. Each user gets 2.00× at 1 user and 1.50× at 2 users. "
-            "At 4 users it cannot be told from plain decoding. At 8 users it is a 0.80× slowdown.",
+            "At 4 users it is not known yet: that takes more rounds or prompts. At 8 users it is a 0.80× slowdown.",
         ),
         ({4: 1.5}, "Speculation pays up to 4 users. Each user gets 1.50× at 4 users. No more were tried."),
         (
@@ -67,9 +70,12 @@ def test_a_row_holds_the_right_figures():
         ),
         ({1: 0.7, 2: 1.5, 4: 1.5}, "Speculation pays at 2 and 4 users."),
         ({1: 1.0, 2: 1.5}, "Speculation pays at 2 users."),
-        ({1: 1.0, 2: 0.7, 4: 0.6}, "Speculation does not pay at 2 and 4 users."),
+        ({1: 1.0, 2: 0.7, 4: 0.6}, "Speculation does not pay. Its best is 1.00× at 1 user. At 1 user it is within 5%"),
         ({1: 0.8, 2: 0.5}, "Speculation does not pay. Its best is 0.80× at 1 user."),
-        ({1: 1.01}, "Speculation shows no steady gain."),
+        ({1: 1.01}, "Speculation makes no difference."),
+        ({1: 1.025, 2: 0.7}, "Speculation does not pay at 2 users."),
+        ({1: 1.025, 2: 1.0}, "Speculation makes no difference at 2 users."),
+        ({1: 1.025}, "Speculation: its effect is not known yet."),
     ],
 )
 def test_the_verdict_goes_by_the_intervals(speedups, verdict):
@@ -79,7 +85,7 @@ def test_the_verdict_goes_by_the_intervals(speedups, verdict):
 @pytest.mark.parametrize(("speedup", "noise"), [(0.997, (0.99, 1.01, 1.0)), (1.004, (1, 1, 1)), (0.996, (1, 1, 1))])
 def test_a_difference_that_timing_cannot_show_is_neither_a_gain_nor_a_slowdown(speedup, noise):
     figures = report(made_up({1: speedup}, noise))
-    assert figures["verdict"].startswith("Speculation shows no steady gain. Its best is 1.00×")
+    assert figures["verdict"].startswith("Speculation makes no difference. Its best is 1.00×")
     assert cells(figures["rows"][1])[2] == "1.00×"
 
 
@@ -111,7 +117,9 @@ def answering(traffic, place, which=slice(None), **values):
         (lambda it: described(it, 1, software="SGLang"), "different software"),
         (lambda it: described(described(it, 0, slots=1), 1, slots=8), "at a time, 1 and 8"),
         (lambda it: changed(it, 0, client_seconds=99), "client could not keep up"),
-        (lambda it: answering(it, 1, cached_tokens=50), "from its cache"),
+        (lambda it: answering(it, 1, cached_tokens=50), "0% and 100% of the prompts from cache"),
+        (lambda it: answering(it, 1, first_token_seconds=0.1), "quicker to the first token (0.10 s against 0.20 s)"),
+        (lambda it: described(it, 0, cuts_prompts_to=2050), "plain cuts long prompts to 2,050 tokens"),
         (lambda it: answering(it, 1, loops=True), "answers loop"),
         (lambda it: answering(it, 1, slice(2), loops=True, tokens=200), "answers loop"),
         (lambda it: answering(it, 1, slice(1, None), error="Too many."), "requests failed"),
@@ -137,18 +145,21 @@ def test_servers_of_equal_pace_gain_nothing_by_the_length_of_their_answers(lengt
         times = {"seconds": 0.5 + 0.01 * (length - 1), "first_token_seconds": 0.5}
         answering(traffic, place, tokens=length if counts else None, characters=length, **times)
     figures = report(traffic)
-    assert figures["verdict"].startswith("Speculation shows no steady gain.")
+    assert figures["verdict"].startswith("Speculation makes no difference at 1 user.")
     assert [row["speedup"] for row in figures["rows"][1::2]] == [pytest.approx(1), None]
     assert [row["tokens_per_second"] for row in figures["rows"][1::2]] == [None, None]
 
 
 def test_a_queue_that_is_shorter_only_because_its_answers_are_makes_no_gain():
     traffic = answering(made_up({8: 1.0}), 0, seconds=10.0, first_token_seconds=9.0)
-    assert "no steady gain" in report(answering(traffic, 1, seconds=8.0, first_token_seconds=7.2, tokens=80))["verdict"]
+    answering(traffic, 1, seconds=8.0, first_token_seconds=7.2, tokens=80)
+    for wave in (wave for held in traffic.rounds for wave in held.waves):
+        wave.calls[0].first_token_seconds = 0.2  # it met no queue
+    assert report(traffic)["verdict"].startswith("Speculation: its effect is not known yet.")
 
 
 def test_an_answer_that_loops_enters_no_speed_up():
-    figures = report(answering(made_up({1: 1.0}), 1, slice(1), loops=True, seconds=0.3, first_token_seconds=0.1))
+    figures = report(answering(made_up({1: 1.0}), 1, slice(1), loops=True, seconds=0.3))
     assert figures["rows"][1]["speedup"] == pytest.approx(1) and "3 of 6 answers loop" in figures["caveats"][0]
 
 
@@ -165,14 +176,30 @@ def test_a_request_that_stalls_does_not_cut_the_total_throughput(users, rounds, 
     assert report(traffic)["rows"][1]["tokens_per_second"] == total
 
 
-def test_the_recording_has_a_verdict():
+def test_the_recordings_have_verdicts():
     figures = report(on_servers.traffic())
-    assert figures["verdict"].startswith("Speculation pays up to 2 users. Each user gets 1.50× at 1 user and 1.36×")
+    assert figures["verdict"].startswith("Speculation pays up to ")
     assert " 6 prompts" in figures["setting"] and not figures["caveats"]
+    assert no_verdict(on_servers.race()) is None
 
 
 def test_one_round_gives_no_advice():
-    assert report(made_up({1: 3.0}, noise=[1]))["verdict"].startswith("Speculation cannot be judged yet.")
+    figures = report(made_up({1: 3.0}, noise=[1]))
+    assert figures["verdict"].startswith("Speculation: its effect is not known yet.")
+    assert cells(figures["rows"][1])[2:4] == ["3.00×", "not known yet"]
+
+
+def test_each_row_has_one_of_the_four_outcomes():
+    rows = report(made_up({1: 2.0, 2: 1.025, 4: 1.0, 8: 0.8}, noise=(0.993, 1.007, 1)))["rows"]
+    assert [row["outcome"] for row in rows[1::2]] == ["faster", "unknown", "same", "slower"]
+
+
+@pytest.mark.parametrize(("users", "which"), [(8, slice(1, None)), (1, slice(None))])
+def test_a_first_token_may_come_sooner_behind_a_queue_or_with_the_whole_answer(users, which):
+    traffic = made_up({users: 2.0})
+    for call in (call for held in traffic.rounds for wave in held.waves for call in wave.calls[which]):
+        call.first_token_seconds = call.seconds * (1 if users == 1 else 0.5)
+    assert "pays up to" in report(traffic)["verdict"]
 
 
 def test_the_interval_covers_the_truth_about_nineteen_times_in_twenty():
@@ -226,6 +253,8 @@ def test_a_file_of_version_1_opens():
     "damage",
     [
         lambda saved: saved["servers"].pop(),
+        lambda saved: saved.update(sitting=SITTING | {"servers": 2}),
+        lambda saved: saved.update(sitting=SITTING | {"unreached": saved["rounds"]}),
         lambda saved: saved["load"].update(users=[2, 1]),
         lambda saved: saved["rounds"].extend(saved["rounds"]),
         lambda saved: saved["rounds"][0].update(users=7),

@@ -51,6 +51,21 @@ def test_a_restarted_server_gets_the_same_requests_from_the_file_alone(traffic, 
     assert traffic("b.json", "--max-tpot", 1e-6, command="replay")["capacity"] == dict.fromkeys(names[:2], 0)
 
 
+@pytest.mark.parametrize(("breaks_at", "capacity", "said"), [(4, None, "not known yet"), (14, 1, "1 user or more")])
+def test_a_sitting_that_breaks_loses_nothing_and_is_made_again_in_full(traffic, breaks_at, capacity, said):
+    with engines.running(server := Engine()):
+        alone = traffic("--plain-server", f"A={server.address}", *SMALL, "--max-ttft", 60000, "--out", "a.json")
+        server.seen, server.speculates = [], True
+        server.fault = lambda number, body: "break" if number >= breaks_at else None
+        again = ["--speculative-server", f"B={server.address}"]
+        assert "broke" in traffic("--against", "a.json", *again, "--out", "b.json")
+        broken, server.fault = traffic("b.json", command="replay"), None
+        both = traffic("--against", "b.json", *again, "--out", "c.json")
+    assert broken["capacity"] == {"A": 2, "B": capacity} and said in broken["findings"][0]
+    assert both["capacity"] == {"A": 2, "B": 2} and both["finished"] and both["rows"][::2] == alone["rows"]
+    assert "ended early" not in " ".join(both["caveats"]) and FORMAT.load("c.json").sitting is None
+
+
 def test_what_would_not_be_the_same_measurement_is_refused(traffic, tmp_path):
     with engines.running(Engine(), Engine(speculates=True), Engine(model="org/other")) as (plain, fast, other):
         traffic("--plain-server", plain.address, *SMALL, "--out", "a.json")

@@ -30,7 +30,8 @@ def command(capsys, *arguments):
 
 
 def timed(engine):
-    return [body["messages"][-1]["content"] for body in engine.asked if body["max_tokens"] == 11]
+    """Less their tags."""
+    return [body["messages"][-1]["content"].partition("] ")[2] for body in engine.asked if body["max_tokens"] == 11]
 
 
 @pytest.mark.parametrize(("kind", "detail"), [("vllm", "detailed"), ("vllm", "none"), ("sglang", "")])
@@ -73,6 +74,37 @@ def test_one_prompt_listed_six_times_is_one_prompt(capsys, tmp_path):
     with engines.pair() as servers:
         out = command(capsys, "traffic", *naming(*servers), "--prompts", tmp_path / "p.txt", "--users", 1, *SMALL)[1]
     assert "1 of 6 prompts" in out and "No advice: one prompt gives no interval." in out
+
+
+def test_no_request_begins_as_another_does_so_any_servers_cache_is_missed(capsys, tmp_path):
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+    (tmp_path / "p.jsonl").write_text(json.dumps({"messages": chat, "tools": [{"name": "clock"}]}))
+    with engines.pair("gateway") as servers:
+        for _ in range(2):
+            command(capsys, "traffic", *naming(*servers), "--prompts", tmp_path / "p.jsonl", "--users", "1,2", *SMALL)
+    asked = [body for body in servers[0].asked if body["max_tokens"] == 11]
+    assert len({body["messages"][0]["content"][:8] for body in asked}) == len(asked) == 32
+    assert len({body["tools"][0]["function"]["description"] for body in asked}) == 32
+
+
+def test_a_tool_call_in_one_chunk_has_no_tpot_and_gives_no_capacity(capsys):
+    with engines.running(Engine("gateway", one_chunk=True)) as (server,):
+        flags = ["--plain-server", server.address, "--users", 1, *SMALL, "--max-tpot", 1000, "--json"]
+        figures = json.loads(command(capsys, "traffic", *flags)[1])
+    assert figures["rows"][0]["tpot_seconds"] is None and figures["capacity"] == {server.address: None}
+    assert "sends answers whole, so its capacity is not known" in figures["verdict"]
+
+
+@pytest.mark.parametrize(("context", "cut"), [(2050, True), (4096, False)])
+def test_a_server_that_cuts_long_prompts_is_not_judged(capsys, tmp_path, context, cut):
+    (tmp_path / "p.txt").write_text(f"Short\n{(long := 'word ' * 2100)}")
+    with engines.running(Engine("gateway", context=context), Engine("gateway", True, context=context)) as servers:
+        flags = ["--prompts", tmp_path / "p.txt", "--users", 1, *SMALL, "--max-ttft", 60000, "--json"]
+        figures = json.loads(command(capsys, "traffic", *naming(*servers), *flags)[1])
+        raced = json.loads(command(capsys, "race", *naming(*servers), "--prompt", long, *SMALL[2:], "--json")[1])
+    assert set(figures["capacity"].values()) == {None if cut else 1}
+    assert ("cuts long prompts to 2,050 tokens" in (figures["rows"][1]["not_judged"] or "")) == cut
+    assert ("cut the prompt to 2,050" in " ".join(raced["notes"])) == cut == (raced["speedup"] is None)
 
 
 def test_answers_that_loop_are_seen_to(capsys):

@@ -35,6 +35,8 @@ class Engine:
     model: str = "org/big"
     key: str | None = None
     pass_seconds: float = 0.0
+    context: int | None = None  # it then counts a prompt's words, and drops those past this many
+    one_chunk: bool = False  # it holds the answer back, and sends it whole as a tool call
     usage: bool = True
     loops: bool = False
     prompt_tokens: int | None = PROMPT_TOKENS
@@ -136,7 +138,8 @@ class Engine:
 
         def usage(written):
             cached = {"prompt_tokens_details": {"cached_tokens": self.cached_tokens}} if self.cached_tokens else {}
-            return {"prompt_tokens": self.prompt_tokens, "completion_tokens": written, **cached}
+            read = min(len(json.dumps(body["messages"]).split()), self.context) if self.context else self.prompt_tokens
+            return {"prompt_tokens": read, "completion_tokens": written, **cached}
 
         options, tokens, clock = body.get("stream_options", {}), body["max_tokens"], asyncio.get_running_loop().time
         continuous = self.kind in ("vllm", "sglang") and options.get("continuous_usage_stats") and self.usage
@@ -160,7 +163,11 @@ class Engine:
             more = {"token_ids": ids} if self.kind == "vllm" and body.get("return_token_ids") else {}
             more = more if written <= self.ids_for else {}
             ends = written == tokens and self.kind == "vllm" and fault is None
-            send(chunk("".join(WORDS[id] for id in ids), written, "length" if ends else None, **more))
+            if not self.one_chunk:
+                send(chunk("".join(WORDS[id] for id in ids), written, "length" if ends else None, **more))
+        if self.one_chunk:
+            call = {"function": {"name": "say", "arguments": text(written)}}
+            send({"choices": [{"index": 0, "delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]})
         if self.kind != "vllm":
             send({"choices": [{"index": 0, "delta": {}, "finish_reason": "length"}]})
         last, (drafts, keeps) = {"choices": [], "usage": usage(written)}, ([c[i] for c in checked] for i in (0, 1))

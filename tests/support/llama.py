@@ -13,6 +13,8 @@ import urllib.request
 import psutil
 import pytest
 
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
 # .ci/run installs one, so there its absence must fail.
 needed = pytest.mark.skipif(
     not shutil.which("llama-server") and not os.environ.get("SPECVIZ_TEST_LLAMA"), reason="needs llama-server on PATH"
@@ -93,11 +95,11 @@ def started(command, port, cwd=None):
 
 def post(address, path, body):
     request = urllib.request.Request(address + path, json.dumps(body).encode(), {"content-type": "application/json"})
-    with urllib.request.urlopen(request, timeout=120) as response:
+    with DIRECT.open(request, timeout=120) as response:
         return json.load(response)
 
 
 def _healthy(address):
-    with contextlib.suppress(OSError), urllib.request.urlopen(f"{address}/health", timeout=5):
+    with contextlib.suppress(OSError), DIRECT.open(f"{address}/health", timeout=5):
         return True
     return False

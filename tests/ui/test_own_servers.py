@@ -1,11 +1,16 @@
 """Who may name a server, and what a visitor learns of the owner's."""
 
+import base64
 import json
 
 import engines
 import pytest
 import served
 from engines import Engine
+
+from specviz.backends.server import address
+from specviz.ui.server import live_servers
+from specviz.ui.server.limits import LOCAL
 
 KEY = "sk-the-owners"
 SMALL = {"users": "1", "rounds": 2, "max_new_tokens": 5, "prompts": {"suite": "quick"}}
@@ -81,6 +86,19 @@ def test_a_visitor_is_held_to_the_limits_before_any_request(public, servers, val
     before = len(servers[0].seen)
     assert said in served.Visitor(public).job("traffic", **OWNED | SMALL | values)
     assert len(servers[0].seen) == before
+
+
+@pytest.mark.parametrize(("first", "both"), [("", "H100"), ("H100", "H100"), ("A100", "A100, and then H100")])
+def test_a_second_sitting_takes_the_limits_and_hardware_that_the_form_has_now(servers, first, both):
+    def saved(updates):
+        return json.loads(list(updates)[-1]["view"]["saved"])
+
+    values = {"users": "1", "rounds": 2, "requests": 1, "max_new_tokens": 5, "temperature": 0, "prefix_cache": False}
+    server, limits = [address.owned(servers[2].address)], LOCAL
+    alone = saved(live_servers.traffic(server, values | {"max_tpot": 9, "hardware": first}, SMALL["prompts"], limits))
+    data = base64.b64encode(json.dumps(alone).encode()).decode()
+    added = saved(live_servers.against(server, {"max_tpot": 0, "max_ttft": 5, "hardware": "H100"}, data, limits))
+    assert (alone["targets"], added["targets"], added["hardware"]) == ({"max_tpot": 9}, {"max_ttft": 5}, both)
 
 
 def test_on_a_private_page_a_typed_address_gets_its_own_key_and_never_the_owners(servers):

@@ -8,9 +8,11 @@ import shlex
 from dataclasses import dataclass, replace
 
 from specviz.record.comparison import Candidate, Comparison, Source
+from specviz.record.settings import SavedSettings
 from specviz.record.traffic import Load
 from specviz.request import drafters
 from specviz.request.drafters.serving import Serving, from_pretrained, gguf_file
+from specviz.request.settings import DEFAULTS, SETTINGS
 
 CARRIES_OVER = (
     "Acceptance carries over to these engines more reliably than the timings here, which are for one user on this "
@@ -64,16 +66,16 @@ class Demand:
 
     source: Source | None = None
     context: int = 2048  # tokens that a request needs
+    flags: tuple[str, ...] = ()  # for the settings that go with each request
     learns: bool = False
 
 
 def of_comparison(comparison: Comparison, draft: str, length: int, quantization: str) -> list[ServingRecipe]:
     candidate = comparison.candidate(draft)
-    longest = max((answer.prompt_tokens for answer in comparison.answers), default=0) + 2 * Load.max_new_tokens
-    demand = Demand(comparison.source or Source(SAVED_COMPARISON), max(Demand.context, 1 << longest.bit_length()))
-    found = recipes(
-        comparison.settings.target, candidate, length, quantization, candidate.quantization or "none", demand
-    )
+    settings, source = comparison.settings, comparison.source or Source(SAVED_COMPARISON)
+    longest = max((answer.prompt_tokens for answer in comparison.answers), default=0) + 2 * settings.max_new_tokens
+    demand = Demand(source, max(Demand.context, 1 << longest.bit_length()), _request_flags(settings))
+    found = recipes(settings.target, candidate, length, quantization, candidate.quantization or "none", demand)
     for recipe in found:
         if SAVED_COMPARISON in recipe.code:
             recipe.note += f" Save this comparison as {SAVED_COMPARISON} first: it holds your prompts."
@@ -170,7 +172,7 @@ def _transformers(target: str, precision: str, serving: Serving) -> list[str]:
 def _in_turn(plain: list[str], speculating: list[str], users: list[int], demand: Demand) -> list[str]:
     """Each server has the whole machine."""
     address, serve = f"http://127.0.0.1:{PORT}", [*plain, "--port", str(PORT)]
-    load = [*_prompt_flags(demand.source), "--users", ",".join(map(str, users))]
+    load = [*_prompt_flags(demand.source), *demand.flags, "--users", ",".join(map(str, users))]
     load += ["--prefix-cache", "on"] if demand.learns else []
     commands = (
         serve,
@@ -183,6 +185,15 @@ def _in_turn(plain: list[str], speculating: list[str], users: list[int], demand:
         IN_TURN,
         REMEMBERS.format(Load(users).calls(1)) if demand.learns else "",
     ]
+
+
+def _request_flags(settings: SavedSettings) -> tuple[str, ...]:
+    """Those that differ from the defaults of `specviz traffic`. A seed matters only with a temperature."""
+    asked, words = settings.request().options() | ({"seed": None} if settings.greedy else {}), []
+    for name, setting in SETTINGS.items():
+        if setting.per_request and (value := asked[name]) != DEFAULTS[name]:
+            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
+    return tuple(words)
 
 
 def _prompt_flags(source: Source | None) -> list[str]:

@@ -1,8 +1,17 @@
 """When a race is no measure of speculation."""
 
-from specviz.analysis.servers import text_loops
+import math
+
+import numpy as np
+
+from specviz.analysis import intervals
+from specviz.analysis.servers import first_token_lead, quicker_first_token, text_loops
 from specviz.host import busy
 from specviz.record.run import Lane, Run
+from specviz.record.traffic import LEAST_TPOT
+
+TAIL = 0.025
+LEAST_NOISE = 0.05  # in a first token's time, as a logarithm: it includes opening a connection
 
 
 def no_verdict(run: Run) -> str | None:
@@ -26,7 +35,19 @@ def _unfair_servers(run: Run) -> str | None:
         return "The speculating server drafted nothing, so any gap between the two is not speculation's."
     if finished and _loops(run.speculative):
         return "The answer goes round in a loop, and a loop is easy to guess. Race another prompt."
-    return None
+    return _quicker_first_token(run)
+
+
+def _quicker_first_token(run: Run) -> str | None:
+    """Each lane has one first token, which is taken to be as noisy as the plain lane's later ones."""
+    later = np.array([step.seconds for step in run.plain.steps[1:]])
+    if len(later) < 2 or not run.speculative.steps or np.median(later) < LEAST_TPOT:  # its answer was held back
+        return None
+    plain, ours = run.plain.steps[0].seconds, run.speculative.steps[0].seconds
+    deviation = 1.4826 * float(np.median(abs(np.log(later / np.median(later)))))  # robust to chunks that bunch
+    margin = intervals.student(len(later) - 1, TAIL) * math.sqrt(2) * max(deviation, LEAST_NOISE)
+    cause = quicker_first_token("The speculating server", plain, ours, first_token_lead(plain, ours), margin)
+    return cause and f"{cause}. Check their flags, and race again."
 
 
 def _drafts(lane: Lane) -> bool:

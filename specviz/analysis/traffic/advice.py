@@ -7,8 +7,9 @@ from itertools import takewhile
 
 from specviz.analysis import servers
 from specviz.analysis.figures import counted, percent, times, times_or_slowdown
-from specviz.analysis.traffic.level import Level, answered, held_back
-from specviz.analysis.traffic.rows import ServerRow
+from specviz.analysis.intervals import USEFUL
+from specviz.analysis.traffic.level import Level, answered, cuts_prompts, held_back
+from specviz.analysis.traffic.rows import TOO_FEW, ServerRow
 from specviz.record.traffic import Traffic
 
 LEAST_OVERLAP = 0.7  # of a level's users: with fewer waiting on average, it was a smaller load than its name
@@ -65,21 +66,25 @@ def _decide(server: str, subject: str, rows: list[ServerRow], most: int) -> Deci
         for cause in causes
     ]
     judged = [row for row in rows if not row.not_judged]
+    not_known = f"{subject}: its effect is not known yet."
     if not judged:
-        yet = " yet" if causes in ([], ["one round gives no interval"]) else ""
+        headline = not_known if set(causes) <= set(TOO_FEW.values()) else f"{subject} cannot be judged."
         why = f"No advice: {causes[0]}." if len(causes) == 1 else " ".join(unjudged)
-        return Decision(server, None, f"{subject} cannot be judged{yet}.", why or "No round has finished.")
-    gaining, losing = [row for row in judged if row.gains], [row for row in judged if row.loses]
-    unclear, paying = [row for row in judged if not row.gains and not row.loses], _paying(judged)
+        return Decision(server, None, headline, why or "No round has finished.")
+    gaining, losing, same, unclear = (
+        [row for row in judged if row.outcome == outcome] for outcome in ("faster", "slower", "same", "unknown")
+    )
+    paying = _paying(judged)
     up_to = max(map(_load, paying), default=None)
     if up_to:
-        headline = f"pays up to {_users(up_to)}"
+        headline = f"{subject} pays up to {_users(up_to)}."
     elif gaining:
-        headline = f"pays at {users_listed(sorted(set(map(_load, gaining))))}"
-    elif losing:
-        headline = "does not pay" if losing == rows else f"does not pay at {users_in(losing)}"
+        headline = f"{subject} pays at {users_listed(sorted(set(map(_load, gaining))))}."
+    elif settled := [row for row in judged if row.outcome != "unknown"]:
+        where = "" if settled == rows and rows[-1].users == most else f" at {users_in(settled)}"
+        headline = f"{subject} {'does not pay' if losing else 'makes no difference'}{where}."
     else:
-        headline = "shows no steady gain"
+        headline = not_known
 
     if gaining:
         ends = [paying[0], paying[-1]] if paying else []
@@ -89,22 +94,25 @@ def _decide(server: str, subject: str, rows: list[ServerRow], most: int) -> Deci
         detail = [f"Its best is {_at(max(judged, key=lambda row: row.speedup or 0))}."]
     if light(top := (paying or gaining or rows)[-1]) and gaining:
         detail.append(f"Of those {top.users:,}, {top.users_waiting:.1f} were waiting on average.")
+    if same:
+        detail.append(f"At {users_in(same)} it is within {percent(USEFUL - 1)} of plain decoding.")
     if unclear:
-        detail.append(f"At {users_in(unclear)} it cannot be told from plain decoding.")
+        detail.append(f"At {users_in(unclear)} it is not known yet: that takes more rounds or prompts.")
     if losing and losing != rows:
         detail += [f"At {_users(row.users)} it is a {times_or_slowdown(row.speedup or 0)}." for row in losing]
     if rows[-1] in paying:
         detail.append("No more were tried." if rows[-1].users == most else "There is no result for more.")
-    return Decision(server, up_to, f"{subject} {headline}.", " ".join(detail + unjudged))
+    return Decision(server, up_to, headline, " ".join(detail + unjudged))
 
 
 def _paying(judged: list[ServerRow]) -> list[ServerRow]:
     """The gains that "up to" may cover: before any loss, and with no smaller load that looks worse than they may be."""
-    before_loss = list(takewhile(lambda row: not row.loses, judged))
+    before_loss = list(takewhile(lambda row: row.outcome != "slower", judged))
     for place, top in reversed(list(enumerate(before_loss))):
         least = top.speedup_interval[0] if top.speedup_interval else 0
-        if top.gains and all(row.gains or (row.speedup or 0) >= least for row in before_loss[:place]):
-            return [row for row in before_loss[: place + 1] if row.gains]
+        gains = [row for row in before_loss[: place + 1] if row.outcome == "faster"]
+        if top in gains and all(row in gains or (row.speedup or 0) >= least for row in before_loss[:place]):
+            return gains
     return []
 
 
@@ -113,7 +121,7 @@ def _users(number: int) -> str:
 
 
 def _at(row: ServerRow) -> str:
-    return f"{times(row.speedup or 0) if row.loses else f'{row.speedup:.2f}×'} at {_users(row.users)}"
+    return f"{times(row.speedup or 0) if row.outcome == 'slower' else f'{row.speedup:.2f}×'} at {_users(row.users)}"
 
 
 LISTED_ERRORS = 4
@@ -153,6 +161,10 @@ def _about_server(traffic: Traffic, place: int) -> Iterator[str]:
         yield servers.nothing_drafted(server.name, server.speculates)
     elif place and not drafted and calls:
         yield servers.no_counts(server.name)
+    if cut := cuts_prompts(server):
+        yield f"{cut}, so its figures are for less work than was sent. Start it with a longer context."
+    if whole := sum(bool(call.one_chunk) for call in calls):
+        yield f"{server.name} sent {whole:,} of {len(calls):,} answers in one chunk, so their TPOT is not known."
     hits = any(call.cached_tokens for call in calls)
     if hits and not traffic.load.prefix_cache:
         yield servers.cached(server.name)

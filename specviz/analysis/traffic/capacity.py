@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from specviz.analysis.figures import counted
+from specviz.analysis.intervals import Outcome, outcome
 from specviz.analysis.traffic.advice import users_listed
-from specviz.analysis.traffic.level import Level
+from specviz.analysis.traffic.level import Level, cuts_prompts
 from specviz.analysis.traffic.rows import ServerRow, speedup_of
-from specviz.record.traffic import Traffic
+from specviz.record.traffic import Served, Traffic
 
 WITHIN_LIMITS = 0.95  # of requests
 
@@ -17,7 +18,8 @@ WITHIN_LIMITS = 0.95  # of requests
 class Best:
     users: int
     server: str  # the plain one, where no other is sure to beat it
-    tied_with: list[str]
+    tied_with: list[str]  # all that are not sure to be slower
+    outcome: Outcome  # of it beside the others: "faster" if none is tied with it
 
 
 def money(amount: float) -> str:
@@ -26,16 +28,23 @@ def money(amount: float) -> str:
 
 
 def capacities(traffic: Traffic, rows: list[ServerRow]) -> dict[str, int | None] | None:
-    """None with no limits, and for a server whose TPOT is limited and not known."""
+    """None with no limits, and for a server of which it is not known."""
     if not traffic.targets.limits_latency:
         return None
-    by_server = {server.name: [row for row in rows if row.server == server.name] for server in traffic.servers}
+    by_server = {server.name: _evidence(traffic, rows, server.name) for server in traffic.servers}
     return {
         name: max((row.users for row in own if _carried(row)), default=0)
-        if all(row.goodput is not None for row in own)
+        if own and all(row.goodput is not None for row in own)
         else None
         for name, own in by_server.items()
     }
+
+
+def _evidence(traffic: Traffic, rows: list[ServerRow], server: str) -> list[ServerRow]:
+    """Its rows, less a last one whose failures were the measurement's breaking off: a crash is no measure of a load."""
+    own, earlier = [row for row in rows if row.server == server], traffic.before_sitting()
+    finished = (earlier if server in [each.name for each in earlier.servers] else traffic).finished
+    return own[:-1] if own and own[-1].errors and not _carried(own[-1]) and not finished else own
 
 
 def _carried(row: ServerRow) -> bool:
@@ -55,12 +64,21 @@ def best_by_load(traffic: Traffic, rows: list[ServerRow]) -> list[Best]:
     places, found = {server.name: place for place, server in enumerate(traffic.servers)}, []
     for users, level in groupby(rows, key=lambda row: row.users):
         judged = [row for row in level if not row.plain and row.speedup_interval]
-        gaining = sorted((row for row in judged if row.gains), key=lambda row: -(row.speedup or 0))
         if not judged or len(places) < 3:
             continue
-        best, *others = [row.server for row in gaining] or [traffic.servers[0].name]
-        leads = {other: speedup_of(Level(traffic, users, places[best], places[other]))[1] for other in others}
-        found.append(Best(users, best, [other for other, lead in leads.items() if not lead or lead[0] <= 1]))
+        plain, gaining = traffic.servers[0].name, [row for row in judged if row.outcome == "faster"]
+        if gaining:
+            best = max(gaining, key=lambda row: row.speedup or 0).server
+            beside = {
+                row.server: outcome(speedup_of(Level(traffic, users, places[row.server], places[best]))[1])
+                for row in judged
+                if row.server != best and row.outcome in ("faster", "unknown")
+            }
+        else:
+            best, beside = plain, {row.server: outcome(row.speedup_interval) for row in judged}
+        tied = {name: each for name, each in beside.items() if each != "slower"}
+        among: Outcome = "faster" if not tied else "same" if set(tied.values()) == {"same"} else "unknown"
+        found.append(Best(users, best, list(tied), among))
     return found
 
 
@@ -74,17 +92,22 @@ def _about_capacity(traffic: Traffic, rows: list[ServerRow]) -> Iterator[str]:
     limits = {"TTFT": traffic.targets.max_ttft, "TPOT": traffic.targets.max_tpot}
     within = " and ".join(f"a {name} of {limit:,g} ms" for name, limit in limits.items() if limit is not None)
 
-    def carries(name: str, users: int | None) -> str:
+    def carries(server: Served, users: int | None) -> str:
+        name, own = server.name, _evidence(traffic, rows, server.name)
+        if users is None and not own:
+            return f"the capacity of {name} is not known yet"
         if users is None:
-            return f"{name} counts no tokens, so its capacity is not known"
+            untimed = f"{name} {'sends answers whole' if own[0].user_tokens_per_second else 'counts no tokens'}"
+            return f"{cuts_prompts(server) or untimed}, so its capacity is not known"
         if not users:
             return f"{name} carries none of the loads tried"
-        failed = [row.users for row in rows if row.server == name and row.users < users and not _carried(row)]
-        most = " (the most tried)" if users == rows[-1].users else ""
+        failed = [row.users for row in own if row.users < users and not _carried(row)]
+        most = "" if users < own[-1].users else " (the most tried)" if users == traffic.load.users[-1] else " or more"
         though = f", though not {users_listed(failed)}" if failed else ""
         return f"{name} carries {counted(users, 'user', 'users')}{most}{though}"
 
-    yield f"With 95% of requests within {within}: {'; '.join(carries(*each) for each in carried.items())}."
+    each = "; ".join(carries(server, carried[server.name]) for server in traffic.servers)
+    yield f"With 95% of requests within {within}: {each}."
 
 
 def _about_cost(traffic: Traffic, rows: list[ServerRow]) -> Iterator[str]:
@@ -98,7 +121,10 @@ def _about_cost(traffic: Traffic, rows: list[ServerRow]) -> Iterator[str]:
 
 def _about_the_best(bests: list[Best]) -> Iterator[str]:
     def named(best: Best) -> str:
-        return " or ".join([best.server, *best.tied_with]) + (", which cannot be told apart" if best.tied_with else "")
+        if not best.tied_with:
+            return best.server
+        names = f"{', '.join(best.tied_with)} and {best.server}"
+        return f"{names} {'are as fast as each other' if best.outcome == 'same' else 'cannot be told apart yet'}"
 
     spans = [f"at {users_listed([b.users for b in same])}, {name}" for name, same in groupby(bests, key=named)]
     if spans:

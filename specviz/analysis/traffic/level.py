@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from specviz.analysis import servers
 from specviz.analysis.figures import percent, times
-from specviz.record.traffic import Call, Round, Traffic, Wave, software_differs
+from specviz.analysis.intervals import student
+from specviz.record.traffic import Call, Round, Served, Traffic, Wave, software_differs
 
 MOST_FAILED = 0.1  # failed requests lighten the load, so past this share a gain proves nothing
-MOST_CACHED_ALONE = 0.1
 MOST_CACHE_GAP = 0.2  # between the shares of their prompts that two servers read from their caches
 MOST_LEARNT = 0.15  # a rise in the share of tokens that were guessed, once prompts have been sent before
 MOST_UNEVEN = math.log(1.5)
 BUSY_CLIENT = 0.9
+FIRST_TOKEN_TAIL = 0.05
 
 
 class Pair(NamedTuple):
@@ -34,7 +38,8 @@ def answered(waves: list[Wave]) -> list[Call]:
 
 
 def cached_share(calls: list[Call]) -> float:
-    return sum(call.cached_tokens or 0 for call in calls) / max(sum(call.prompt_tokens or 0 for call in calls), 1)
+    cached = sum(call.cached_tokens or 0 for call in calls)
+    return cached / max(sum(call.prompt_tokens or 0 for call in calls), cached, 1)
 
 
 def held_back(wave: Wave) -> bool:
@@ -53,7 +58,35 @@ def no_rival(traffic: Traffic, place: int) -> str | None:
         return "the plain server speculates too"
     if idle:
         return f"{ours.name} drafted nothing"
-    return "the servers run different software" if software_differs(plain.software, ours.software) else None
+    if software_differs(plain.software, ours.software):
+        return "the servers run different software"
+    return cuts_prompts(plain) or cuts_prompts(ours)
+
+
+def cuts_prompts(server: Served) -> str | None:
+    return f"{server.name} cuts long prompts to {server.cuts_prompts_to:,} tokens" if server.cuts_prompts_to else None
+
+
+def _times_first_token(call: Call) -> bool:
+    return call.error is None and call.first_token_seconds > 0 and not call.buffered
+
+
+def quicker_first_token(traffic: Traffic, place: int) -> str | None:
+    """By requests that met an idle server: a lone user's or, failing that, the first of each round.
+
+    Any other may rightly start sooner, since those ahead of it end sooner.
+    """
+    rounds = []
+    for held in [held for held in traffic.rounds if held.users == 1] or traffic.rounds:
+        idle = slice(None if held.users == 1 else 1)
+        pairs = zip(held.waves[0].calls[idle], held.waves[place].calls[idle], strict=True)
+        if timed := [two for two in pairs if all(map(_times_first_token, two))]:
+            rounds.append(np.mean([[call.first_token_seconds for call in two] for two in timed], 0))
+    if len(rounds) < 2:
+        return None
+    leads, (plain, ours) = np.array([servers.first_token_lead(*two) for two in rounds]), np.mean(rounds, 0)
+    margin = student(len(leads) - 1, FIRST_TOKEN_TAIL) * leads.std(ddof=1) / math.sqrt(len(leads))
+    return servers.quicker_first_token(traffic.servers[place].name, plain, ours, leads.mean(), margin)
 
 
 @dataclass
@@ -122,28 +155,35 @@ class Level:
         return any(sent - len(answered(waves)) > MOST_FAILED * sent for waves in self.sides)
 
     def _cached_unevenly(self) -> str | None:
-        if self.traffic.load.prefix_cache:
-            plain, ours = (cached_share(answered(waves)) for waves in self.sides)
-            uneven = abs(plain - ours) > MOST_CACHE_GAP
-            return (
-                f"the servers read {percent(plain)} and {percent(ours)} of the prompts from cache" if uneven else None
-            )
-        alone = sum(bool(pair.plain.cached_tokens) != bool(pair.ours.cached_tokens) for pair in self.pairs)
-        uneven = alone > MOST_CACHED_ALONE * len(self.pairs)
-        return "one server read prompts from its cache and the other did not" if uneven else None
+        plain, ours = (cached_share(answered(waves)) for waves in self.sides)
+        uneven = abs(plain - ours) > MOST_CACHE_GAP
+        return f"the servers read {percent(plain)} and {percent(ours)} of the prompts from cache" if uneven else None
 
     def _remembers(self) -> bool:
-        """As suffix decoding does. It would then be timed on copying its own answer to the same prompt."""
-        first: dict[int, float] = {}
-        rises = []
+        """As suffix decoding does. It would then be timed on copying its own answer, which no tag hides from it.
+
+        The rise in the share of tokens that were accepted is set against the rise in the share of prompts that had
+        been sent before. A server that counts only for a whole wave gives each request the wave's shares.
+        """
+        first: dict[int, np.ndarray] = {}
+        seen: set[int] = set()
+        rise = np.zeros(2)
         for held in self.traffic.rounds:
-            for prompt, call in zip(held.prompts or (), held.waves[self.place].calls, strict=False):
-                if call.accepted is None or not call.tokens:
+            wave, prompts, repeated = held.waves[self.place], held.prompts or [], []
+            for prompt in prompts:
+                repeated.append(prompt in seen)
+                seen.add(prompt)
+            written = sum(call.tokens or 0 for call in wave.calls)
+            for prompt, call, again in zip(prompts, wave.calls, repeated, strict=False):
+                if call.tokens and call.accepted is not None:
+                    shares = np.array([call.accepted / call.tokens, again])
+                elif call.tokens and wave.accepted is not None:
+                    shares = np.array([wave.accepted / written, sum(repeated) / len(repeated)])
+                else:
                     continue
-                if prompt in first and held.users == self.users:
-                    rises.append(call.accepted / call.tokens - first[prompt])
-                first.setdefault(prompt, call.accepted / call.tokens)
-        return bool(rises) and sum(rises) / len(rises) > MOST_LEARNT
+                first.setdefault(prompt, shares)
+                rise += (shares - first[prompt]) * (held.users == self.users)
+        return bool(rise[1] > 0 and rise[0] > MOST_LEARNT * rise[1])
 
     def unlike(self) -> str | None:
         """Why the two servers' times cannot be set side by side here."""

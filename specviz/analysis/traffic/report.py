@@ -22,7 +22,8 @@ EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
 CSV_COLUMNS = (
     "server users speedup speedup_low speedup_high tokens_per_second tokens_per_second_low tokens_per_second_high "
     "user_tokens_per_second first_token_seconds first_token_seconds_p95 acceptance_rate requests errors model hardware "
-    "verdict caveats not_judged tpot_seconds tpot_seconds_p95 goodput cost_per_million_tokens cached_share capacity"
+    "verdict caveats not_judged tpot_seconds tpot_seconds_p95 goodput cost_per_million_tokens cached_share capacity "
+    "outcome"
 )
 
 
@@ -102,12 +103,13 @@ def _with_p95(row: dict[str, Any], name: str, worded: Callable[[float], str]) ->
 def cells(row: dict[str, Any]) -> list[str]:
     """A row under `COLUMNS`."""
     speedup, interval, total = (row[name] for name in ("speedup", "speedup_interval", "tokens_per_second"))
-    worded = times_or_slowdown if interval and interval[1] < 1 else "{:.2f}×".format
+    worded = times_or_slowdown if row["outcome"] == "slower" else "{:.2f}×".format
+    without_interval = "not known yet" if row["not_judged"] in analysis.TOO_FEW.values() else "not judged"
     return [
         str(row["users"]),
         row["server"],
         "" if row["plain"] else worded(speedup) if speedup else "n/a",
-        "" if row["plain"] else f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "not judged",
+        "" if row["plain"] else f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else without_interval,
         f"{total:,.1f}" if total else "n/a",
         _with_p95(row, "first_token_seconds", seconds),
         _with_p95(row, "tpot_seconds", span),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specviz.analysis.intervals import Outcome, outcome
 from specviz.analysis.run.metrics import ratio
 from specviz.analysis.traffic import intervals
 from specviz.analysis.traffic.level import (
@@ -15,13 +16,16 @@ from specviz.analysis.traffic.level import (
     Pair,
     answered,
     cached_share,
+    cuts_prompts,
     held_back,
     no_rival,
+    quicker_first_token,
 )
 from specviz.record.traffic import Call, Targets, Traffic, Wave
 
 BRIEF = 0.02  # of a wave's waiting: failures that took less held up nobody
 PROMPT_BANDS = (64, 256, 1024, 4096, 16384)  # in tokens: each begins another
+TOO_FEW = {unit: f"one {unit} gives no interval" for unit in ("round", "prompt")}
 
 Estimate = tuple[float | None, list[float] | None]
 
@@ -59,30 +63,28 @@ class ServerRow:
     cost_per_million_tokens: float | None  # that are written
     cached_share: float | None  # of the prompts' tokens
     by_prompt_length: list[Band]
-
-    @property
-    def gains(self) -> bool:
-        return bool(self.speedup_interval and self.speedup_interval[0] > 1)
-
-    @property
-    def loses(self) -> bool:
-        return bool(self.speedup_interval and self.speedup_interval[1] < 1)
+    outcome: Outcome | None  # None for the plain server
 
 
 def levels(traffic: Traffic) -> list[Level]:
-    reached = sorted({held.users for held in traffic.rounds})
-    return [Level(traffic, users, place) for users in reached for place in range(len(traffic.servers))]
+    """The plain server has all the rounds that it was given, even if a later sitting broke off."""
+    whole = traffic.before_sitting()
+    reached = {held.users for held in traffic.rounds}
+    return [
+        Level(traffic if place else whole, users, place)
+        for users in sorted({held.users for held in whole.rounds})
+        for place in range(len(traffic.servers) if users in reached else 1)
+    ]
 
 
 def row(level: Level) -> ServerRow:
     waves = level.sides[1]
     calls, requests = answered(waves), sum(len(wave.calls) for wave in waves)
     counted, waited = all(call.tokens for call in calls), sum(call.seconds for call in calls)
-    targets, speedup = level.traffic.targets, speedup_of(level)
+    server, targets, speedup = level.traffic.servers[level.place], level.traffic.targets, speedup_of(level)
     total, interval = _throughput(level) if counted else (None, None)
-    can_judge = targets.limits_latency and (counted or targets.max_tpot is None)
     return ServerRow(
-        level.traffic.servers[level.place].name,
+        server.name,
         level.place == 0,
         level.users,
         *speedup,
@@ -95,10 +97,11 @@ def row(level: Level) -> ServerRow:
         ratio(sum(wave.accepted or 0 for wave in waves), sum(wave.drafted or 0 for wave in waves)),
         requests,
         requests - len(calls),
-        sum(_meets(call, targets) for call in calls) / requests if can_judge else None,
+        None if cuts_prompts(server) else _goodput(calls, requests, targets),
         ratio(targets.cost_per_hour, total and total * 3600 / 1e6),
         cached_share(calls) or None,
         _by_prompt_length(level) if level.place and speedup[0] else [],
+        outcome(speedup[1]) if level.place else None,
     )
 
 
@@ -106,9 +109,26 @@ def _median_and_p95(values: list[float]) -> tuple[float | None, float | None]:
     return (float(np.median(values)), float(np.percentile(values, 95))) if values else (None, None)
 
 
-def _meets(call: Call, targets: Targets) -> bool:
-    limited = ((call.first_token_seconds, targets.max_ttft), (call.tpot_seconds or 0, targets.max_tpot))
-    return all(limit is None or seconds <= limit / 1000 for seconds, limit in limited)
+def _goodput(calls: list[Call], requests: int, targets: Targets) -> float | None:
+    """None where it is not known of every request whether it met the limits."""
+    if not targets.limits_latency or (targets.max_tpot and calls and all(call.one_chunk for call in calls)):
+        return None
+    met = [_meets(call, targets) for call in calls]
+    return None if None in met else met.count(True) / requests
+
+
+def _meets(call: Call, targets: Targets) -> bool | None:
+    if targets.max_ttft and call.first_token_seconds > targets.max_ttft / 1000:
+        return False
+    if not targets.max_tpot:
+        return True
+    if not call.tokens:
+        return None
+    allowed = (call.tokens - 1) * targets.max_tpot / 1000
+    if call.tokens > 1 and call.seconds - call.first_token_seconds > allowed:
+        return False
+    # A buffered answer's tokens took no longer than the whole wait, and may have taken far less.
+    return None if call.buffered and call.seconds > allowed else True
 
 
 def _waits(level: Level, pairs: list[Pair]) -> np.ndarray:
@@ -127,7 +147,7 @@ def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | No
     traffic = level.traffic
     if level.place == 0:
         return (1.0, [1.0, 1.0], None) if level.pairs else (None, None, None)
-    if cause := no_rival(traffic, level.place) or level.unlike():
+    if cause := no_rival(traffic, level.place) or level.unlike() or quicker_first_token(traffic, level.place):
         return None, None, cause
     pairs = [pair for pair in level.pairs if not pair.loops]
     parts = _waits(level, pairs)
@@ -138,7 +158,7 @@ def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | No
     claims = len(traffic.load.users) * (len(traffic.servers) - 1)  # as planned, so that stopping early changes none
     margin = intervals.by_rounds_and_prompts(parts, rounds, prompts, claims)
     if margin is None:
-        return speedup, None, f"one {'round' if rounds.min() == rounds.max() else 'prompt'} gives no interval"
+        return speedup, None, TOO_FEW["round" if rounds.min() == rounds.max() else "prompt"]
     return speedup, intervals.around(speedup, margin + level.spillover), None
 
 

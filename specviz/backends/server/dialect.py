@@ -34,6 +34,7 @@ class Dialect:
 
     def options(self, sampling: Sampling) -> dict[str, Any]:
         options: dict[str, Any] = {"temperature": sampling.temperature, "top_p": sampling.top_p}
+        options |= {"presence_penalty": 0, "frequency_penalty": 0}  # a server may have defaults of its own
         if sampling.seed is not None:
             options["seed"] = sampling.seed % 2**31
         if sampling.top_k:

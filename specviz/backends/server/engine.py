@@ -1,11 +1,13 @@
 """A server that has said what it is and what it serves, and can now be asked for answers."""
 
+import secrets
 import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from specviz.backends.server import tags
 from specviz.backends.server.address import Server, last_part
 from specviz.backends.server.background import meanwhile
 from specviz.backends.server.connection import Connection, NotFound, broke
@@ -23,6 +25,7 @@ from specviz.request.settings import Sampling
 
 DIALECTS = (LlamaCpp(), Vllm(), Sglang())
 LOADING = Conversation.asking("Hello", raw=True)
+SHORT_PROMPT = 2000  # characters, which any server has room for
 
 
 @dataclass
@@ -100,6 +103,15 @@ class ServingEngine:
             reply.failure = type(error)(*error.args)  # without the frames, which hold the whole stream
         reply.seconds = reply.pieces[-1].seconds if reply.pieces else time.perf_counter() - sent
         return reply
+
+    async def cuts(self, conversation: Conversation) -> int | None:
+        """How many tokens of it the server reads, if it drops the rest in silence, as Ollama does."""
+        if conversation.characters < SHORT_PROMPT:
+            return None
+        asked = tags.leading(conversation)
+        # Whether it drops old turns or tokens, the count then stays as it was.
+        longer = tags.inserted(asked, secrets.choice(tags.TAGS), tags.first_exchange(asked))
+        return tags.cut_to(await self.answer(asked, Sampling(), 1), await self.answer(longer, Sampling(), 1))
 
     async def counters(self) -> Guesses | None:
         return await self.dialect.counters(self.connection)

@@ -49,7 +49,7 @@ async def wave(
 
     counted = await engine.counters()
     computed = time.thread_time()
-    with _collecting_seldom():
+    with collecting_seldom():
         try:
             async with asyncio.TaskGroup() as group:
                 for number in range(users):
@@ -80,7 +80,7 @@ def allow_connections(users: int) -> None:
 
 
 @contextmanager
-def _collecting_seldom() -> Iterator[None]:
+def collecting_seldom() -> Iterator[None]:
     """At Python's usual pace, collecting garbage takes a fifth of a busy client's time, and halts every stream."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
@@ -92,7 +92,7 @@ def _collecting_seldom() -> Iterator[None]:
 def _call(reply: Reply) -> Call:
     if reply.failure:
         return Call(reply.seconds, error=str(reply.failure))
-    text = reply.text
+    text, chunks = reply.text, sum(bool(piece.text) for piece in reply.pieces)
     return Call(
         reply.seconds,
         first_token_seconds=reply.pieces[0].seconds,
@@ -103,4 +103,5 @@ def _call(reply: Reply) -> Call:
         accepted=min(reply.guesses.accepted, 10**8) if reply.guesses else None,
         loops=text_loops(text) or None,
         prompt_tokens=min(reply.prompt_tokens or 0, 10**8) or None,
+        one_chunk=(chunks == 1 and (reply.tokens or 0) > 2) or None,  # the end of text is a token with no chunk
     )

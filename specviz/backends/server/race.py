@@ -2,19 +2,20 @@
 
 import datetime
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from specviz.analysis import servers
-from specviz.backends.server import steps
+from specviz.backends.server import steps, tags
 from specviz.backends.server.address import Server, told_apart
 from specviz.backends.server.background import meanwhile
 from specviz.backends.server.connection import Stalled
 from specviz.backends.server.engine import ServingEngine, compare_models, meeting, other_software
+from specviz.backends.server.load_generator import collecting_seldom
 from specviz.backends.server.reply import Guesses, Reply
 from specviz.backends.server.steps import StepBuilder
 from specviz.record.events import Progress, RaceEvent, Stepped, Work
-from specviz.record.run import LaneName, Run, Setup
+from specviz.record.run import Lane, LaneName, Run, Setup
 from specviz.record.settings import SavedSettings
 from specviz.request.request import Request
 from specviz.version import __version__
@@ -55,6 +56,7 @@ class ServerBackend:
         run.plain.notes += doubts
         yield run
         yield from plain.race(run)
+        run.prompt_tokens = min(plain.reply.prompt_tokens or run.prompt_tokens, 10**7)  # the warm-up's had a tag
         yield from speculative.race(run, beside=plain.reply)
         run.setup.unfair = _unfair(plain, speculative)
 
@@ -77,9 +79,9 @@ class _Lane:
         self._name, self._request = name, request
 
     def warm_up(self) -> Work[None]:
-        """On the prompt itself, so that a cache that cannot be switched off is as warm for one lane as the other."""
+        """On the prompt with a tag ahead of it: the same work, which leaves nothing in a cache for the race."""
         request, warming = self._request, Progress(f"Warming up {self.engine.name}")
-        work = self.engine.answer(request.conversation, request.sampling, WARM_UP_TOKENS, self.warm_reply)
+        work = self.engine.answer(tags.leading(request.conversation), request.sampling, WARM_UP_TOKENS, self.warm_reply)
         yield from meanwhile(work, lambda: [warming])
         if (failure := self.warm_reply.failure) and (isinstance(failure, Stalled) or not self.warm_reply.pieces):
             raise failure
@@ -93,32 +95,40 @@ class _Lane:
         return "timings" if speculates or (speculates is None and self._name == "speculative") else "steps"
 
     def race(self, run: Run, beside: Reply | None = None) -> Generator[RaceEvent, None, None]:
-        """What is learnt only at a lane's end goes straight into `run`, which never leaves this process."""
-        reply, builder, placed = self.reply, StepBuilder(), 0
+        """What is learnt only at a lane's end goes straight into `run`, which never leaves this process.
+
+        So do provisional steps, where the final ones have to wait for the end: they are what a Stop leaves.
+        """
+        reply, lane, placed = self.reply, getattr(run, self._name), 0
         each_chunk_tells = any(piece.guesses for piece in self.warm_reply.pieces)
         nothing_to_tell = self.engine.facts.speculates is False and not self.warm_reply.guesses
         live = steps.counted_as_it_comes(self.warm_reply) and (each_chunk_tells or nothing_to_tell)
+        builder, provisional = StepBuilder(), _Provisional(self._name, beside)
+        if self._name == "speculative" and not live:
+            run.setup.served = "timings"
 
         def arrived() -> Iterator[RaceEvent]:
             nonlocal placed
-            for piece in reply.pieces[placed:] if live else []:
-                builder.add(piece)
-                placed += 1
-            if made := builder.take():
-                yield from (Stepped(self._name, step) for step in made)
+            if live:
+                for piece in reply.pieces[placed:]:
+                    builder.add(piece)
+                    placed += 1
+                yield from (Stepped(self._name, step) for step in builder.take())
             else:
-                yield Progress(f"{self.engine.name} is writing" if reply.pieces else f"Waiting for {self.engine.name}")
+                provisional.update(lane, reply, self.engine.name)
+            yield Progress(f"{self.engine.name} is writing" if reply.pieces else f"Waiting for {self.engine.name}")
 
         guesses, spelt = yield from meanwhile(self._answer(), arrived)
         told, pieces = self.told(reply, guesses), reply.pieces[placed:]
         if not live:
+            provisional.withdraw(lane)
             builder = StepBuilder(told != "steps", reply.passes or () if told == "steps" else (), spelt)
             if pieces and not steps.counted_as_it_comes(reply):
                 pieces = steps.spread(reply, reply.tokens or _estimated_tokens(reply, beside))
         for piece in pieces:
             builder.add(piece)
         last = builder.finish(guesses)
-        getattr(run, self._name).notes += self._notes(told, guesses)
+        lane.notes += self._notes(told, guesses)
         if self._name == "speculative" and reply.pieces:
             run.setup.served = told
         for step in last:
@@ -129,7 +139,8 @@ class _Lane:
     async def _answer(self) -> tuple[Guesses | None, dict[int, str]]:
         engine, request, reply = self.engine, self._request, self.reply
         counted = await engine.counters()
-        await engine.answer(request.conversation, request.sampling, request.decoding.max_new_tokens, reply)
+        with collecting_seldom():
+            await engine.answer(request.conversation, request.sampling, request.decoding.max_new_tokens, reply)
         if reply.failure:
             return reply.guesses, {}
         guesses = await engine.guesses([reply], counted)
@@ -166,18 +177,49 @@ class _Lane:
             yield f"{server} does not count tokens. They are estimated from the length of its text."
 
 
+class _Provisional:
+    """A step for each chunk so far, with nothing said of passes."""
+
+    def __init__(self, name: LaneName, plain: Reply | None) -> None:
+        self._builder = StepBuilder(unreported=name == "speculative")
+        self._tokens_a_character = _tokens_a_character(plain)
+        self._placed = self._written = self._characters = 0
+        self._notes: list[str] = []
+
+    def update(self, lane: Lane, reply: Reply, server: str) -> None:
+        for piece in reply.pieces[self._placed :]:
+            self._placed, self._characters = self._placed + 1, self._characters + len(piece.text)
+            estimate = max(self._written + 1, round(self._characters * self._tokens_a_character))
+            self._written = piece.written or estimate
+            self._builder.add(replace(piece, written=self._written, guesses=None))
+            if not piece.written and not self._notes:
+                self._notes = [f"{server} counts no tokens as it writes, so those so far are estimated."]
+                lane.notes += self._notes
+        lane.steps = list(self._builder.steps)
+
+    def withdraw(self, lane: Lane) -> None:
+        lane.steps, lane.notes = [], [note for note in lane.notes if note not in self._notes]
+
+
 def _unfair(plain: _Lane, speculative: _Lane) -> str | None:
     """What the lanes' steps cannot show."""
     causes = [servers.plain_speculates(plain.engine.name)] if plain.engine.facts.speculates else []
     causes += other_software(plain.engine.described(), speculative.engine.described())
+    causes += [
+        f"{lane.engine.name} cut the prompt to {kept:,} tokens. Start it with a longer context."
+        for lane in (plain, speculative)
+        if (kept := tags.cut_to(lane.reply, lane.warm_reply))
+    ]
     cached = [lane.engine.name for lane in (plain, speculative) if lane.reply.cached_tokens]
     if len(cached) == 1:
         causes.append(f"Only {cached[0]} read the prompt from its cache, so the two did different work.")
     return causes[0] if causes else None
 
 
+def _tokens_a_character(plain: Reply | None) -> float:
+    """A plain server sends a chunk for each token, which gives the length of one. 0 if there is none to go by."""
+    return (plain.tokens or len(plain.pieces)) / len(plain.text) if plain and plain.text else 0.0
+
+
 def _estimated_tokens(reply: Reply, plain: Reply | None) -> int:
-    """A plain server sends a chunk for each token, which gives the length of one."""
-    if plain is None or not plain.text:
-        return len(reply.pieces)
-    return max(round(len(reply.text) * (plain.tokens or len(plain.pieces)) / len(plain.text)), 1)
+    return round(len(reply.text) * _tokens_a_character(plain)) or len(reply.pieces)

@@ -21,7 +21,8 @@ class Sglang(Dialect):
     def options(self, sampling: Sampling) -> dict[str, Any]:
         return {
             **super().options(sampling),
-            "top_k": sampling.top_k or -1,  # left out, these two come from the model's generation config
+            "top_k": sampling.top_k or -1,  # left out, these three come from the model's generation config
+            "min_p": 0,
             "repetition_penalty": sampling.repetition_penalty,
             "stream_options": {"include_usage": True, "continuous_usage_stats": True},
             "separate_reasoning": False,

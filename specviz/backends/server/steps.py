@@ -26,7 +26,7 @@ class StepBuilder:
         self, unreported: bool = False, passes: Sequence[Guesses] = (), spelt: Mapping[int, str] | None = None
     ) -> None:
         self._unreported, self._passes, self._spelt = unreported, deque(passes), spelt or {}
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         self._open: list[Token] = []  # the tokens so far of `_pass`
         self._pass = self._told = NONE
         self._written = self._taken = 0
@@ -53,22 +53,22 @@ class StepBuilder:
 
     def take(self) -> list[Step]:
         """The steps that are new, but for the latest, which may turn out to be the last."""
-        steps = self._steps[self._taken : -1]
+        steps = self.steps[self._taken : -1]
         self._taken += len(steps)
         return steps
 
     def finish(self, told: Guesses | None) -> list[Step]:
         """The rest. The last carries whatever the server counted and no token shows, as past the end of the text."""
         self._time([self._open] if self._open else [])
-        if not self._steps:
+        if not self.steps:
             return []
-        last = self._steps[-1]
+        last = self.steps[-1]
         last.tokens[-1].text += self._unplaced
-        shown = Guesses(sum(step.drafted for step in self._steps), sum(step.count("accepted") for step in self._steps))
+        shown = Guesses(sum(step.drafted for step in self.steps), sum(step.count("accepted") for step in self.steps))
         if told and (rest := told.since(shown)) and (rest.drafted or self._unreported):
             passes = max(self._written - rest.accepted, 1) if self._unreported else None
             last.totals = Totals(rest.drafted, rest.accepted, passes)
-        return self._steps[self._taken :]
+        return self.steps[self._taken :]
 
     def _place(self, token: Token, index: int) -> list[Token]:
         """The step that this token completes, if any. The very first comes from reading the prompt."""
@@ -84,10 +84,14 @@ class StepBuilder:
         return [*step, *(Token(UNKNOWN_ID, "", fate, UNSEEN) for fate in fates), replace(token, outcome=own)]
 
     def _time(self, steps: list[list[Token]]) -> None:
-        """Steps that arrive together share the wait. A server does not say how much of it was drafting."""
+        """Steps that arrive together share the wait, except that reading the prompt is all the first step's.
+
+        A server does not say how much of a wait was drafting.
+        """
         if steps:
-            seconds = max((self._latest - self._clock) / len(steps), INSTANT)
-            self._steps += [Step(tokens, 0.0, seconds) for tokens in steps]
+            wait, number = self._latest - self._clock, len(steps)
+            shares = [wait / number] * number if self.steps else [wait] + [0.0] * (number - 1)
+            self.steps += [Step(tokens, 0.0, max(share, INSTANT)) for tokens, share in zip(steps, shares, strict=True)]
             self._clock = self._latest
 
 

@@ -75,10 +75,9 @@ def _planned(options: Namespace) -> "TrafficMeasurement":
     if options.against is None:
         plain = server_flags.named(options.plain_server, options.plain_model or options.target)
         return TrafficMeasurement.of([*plain, *speculating], asked, load, options.hardware)
-    earlier = FORMAT.load(options.against)
-    measurement = TrafficMeasurement.against(earlier, speculating)
+    earlier = FORMAT.load(options.against).before_sitting()
+    measurement = TrafficMeasurement.against(earlier, speculating, options.hardware)
     _refuse_other_requests(options, earlier, vars(load) | templating, asked)
-    measurement.traffic.hardware = earlier.hardware or options.hardware.strip()[:200]
     return measurement
 
 

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from specviz.backends.server.address import Server
 from specviz.errors import SpecvizError
-from specviz.record.events import Work
+from specviz.record import formats
+from specviz.record.events import Progress, Work
 from specviz.record.traffic import FORMAT, Load, Targets, Traffic, user_counts
 from specviz.request.conversation import Conversation
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.limits import Limits, uploaded
 from specviz.ui.server.live_race import LiveRace
 from specviz.ui.server.streaming import Update, stream
-from specviz.ui.views.run import View
+from specviz.ui.views.run import View, lane_view
 from specviz.ui.views.traffic import traffic_view
 
 if TYPE_CHECKING:
@@ -36,7 +37,26 @@ def race(servers: list[Server], values: Values, limits: Limits) -> Stream:
     request = request_for_servers(values["prompt"], **settings)
     limits.check_sizes(request.conversation.characters, request.decoding.max_new_tokens, limits.new_tokens)
     live = LiveRace(request)
-    return stream(live.updates(ServerBackend(servers[0], servers[1], str(values["hardware"]))), live.view)
+    updates = live.updates(ServerBackend(servers[0], servers[1], str(values["hardware"])))
+    return stream(_between_ticks(updates), lambda: _with_provisional_steps(live))
+
+
+def _between_ticks(updates: Generator[Progress | None, None, None]) -> Work[None]:
+    """A lane's final steps can come all together, and no view is to show only some of them."""
+    with closing(updates):
+        yield from filter(None, updates)
+
+
+def _with_provisional_steps(live: LiveRace) -> View | None:
+    """`provisional` names the lane whose steps will be replaced when it ends."""
+    if not (view := live.view()) or not (run := live.run):
+        return None
+    if len(run.plain.steps) + len(run.speculative.steps) == len(view["steps"]):
+        return view
+    name = "speculative" if run.speculative.steps else "plain"
+    lane = lane_view(getattr(run, name))
+    steps = [formats.to_json([name, *each]) for each in zip(lane["steps"], lane["points"], strict=True)]
+    return {**view, "steps": view["steps"] + steps, "provisional": name}
 
 
 def targets_in(values: Values) -> Targets:
@@ -59,7 +79,7 @@ def against(servers: list[Server], values: Values, saved: Any, limits: Limits) -
     from specviz.comparing.traffic import TrafficMeasurement
 
     earlier = FORMAT.parse(uploaded(saved, limits))
-    measurement = TrafficMeasurement.against(earlier, servers)
+    measurement = TrafficMeasurement.against(earlier, servers, str(values["hardware"]))
     workload = measurement.workload
     _check_load(earlier.load.users[-1], len(servers) * sum(len(prompts) for _, prompts in workload.rounds), limits)
     return _measured(measurement, workload.conversations, values, limits)
@@ -77,7 +97,7 @@ def _check_load(users: int, calls: int, limits: Limits) -> None:
 def _measured(measurement: "TrafficMeasurement", asked: list[Conversation], values: Values, limits: Limits) -> Stream:
     traffic = measurement.traffic
     limits.check_sizes(max(each.characters for each in asked), traffic.load.max_new_tokens, limits.compared_tokens)
-    traffic.targets = traffic.targets.overridden(targets_in(values))
+    traffic.targets = targets_in(values)
     viewer = _Viewer(traffic)
     return stream(viewer.following(measurement.run()), viewer.view, GAP_SECONDS)
 
@@ -86,7 +106,7 @@ class _Viewer:
     """Works out the figures only between rounds, so that it never competes with a timing."""
 
     def __init__(self, traffic: Traffic) -> None:
-        self._traffic, self._seen = traffic, (0, 0, False)
+        self._traffic, self._seen = traffic, (0, 0, False, False)
         self._view: View | None = None
 
     def following(self, updates: Work[None]) -> Work[None]:
@@ -98,6 +118,7 @@ class _Viewer:
 
     def view(self) -> View | None:
         traffic = self._traffic
-        if traffic.rounds and (now := (len(traffic.rounds), len(traffic.notes), traffic.finished)) != self._seen:
+        now = (len(traffic.rounds), len(traffic.notes), traffic.finished, bool(traffic.sitting))
+        if traffic.rounds and now != self._seen:
             self._seen, self._view = now, traffic_view(traffic)
         return self._view

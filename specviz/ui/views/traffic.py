@@ -15,5 +15,6 @@ def exported_view(traffic: Traffic) -> View:
     """Without the file, which may hold the prompts."""
     figures = report(traffic)
     drawn = {"table": table(figures), "by_prompt_length": by_prompt_length(figures), "csv": as_csv(figures)}
-    extendable = bool(traffic.conversations and traffic.rounds) and len(traffic.servers) < MOST_SERVERS
-    return {"figures": formats.to_json({**figures, **drawn, "date": traffic.date, "extendable": extendable})}
+    extendable = bool(traffic.conversations and traffic.rounds) and len(traffic.before_sitting().servers) < MOST_SERVERS
+    offers = {"extendable": extendable, "sitting_unfinished": bool(traffic.sitting)}
+    return {"figures": formats.to_json({**figures, **drawn, **offers, "date": traffic.date})}

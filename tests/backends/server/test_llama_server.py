@@ -78,12 +78,14 @@ def test_our_counts_equal_its_own(servers, prompt, raw, ending):
 
 
 def test_traffic_counts_equal_its_own_and_nothing_comes_from_its_cache(servers):
-    prompt = "Name three rivers."
+    prompt = "Describe three rivers at length."
     load = Load([1], rounds=2, requests=1, max_new_tokens=12)
     measurement = TrafficMeasurement.of(list(map(address.owned, servers)), [Conversation.asking(prompt)], load)
     events.finish(measurement.run())
-    timings, figures = its_own(servers[1], prompt, 12)["timings"], report(measurement.traffic)
-    assert figures["rows"][1]["acceptance_rate"] == timings["draft_n_accepted"] / timings["draft_n"]
+    sent = measurement.workload.requests(measurement.traffic.tag_seed, prefix_cache=False)
+    timings = [its_own(servers[1], tagged.prompt, 12)["timings"] for (tagged,) in sent]
+    accepted, drafted = (sum(each[name] for each in timings) for name in ("draft_n_accepted", "draft_n"))
+    assert report(measurement.traffic)["rows"][1]["acceptance_rate"] == accepted / drafted
     calls = [call for held in measurement.traffic.rounds for wave in held.waves for call in wave.calls]
     assert {(call.tokens, call.cached_tokens, call.error) for call in calls} == {(12, None, None)}
 

@@ -5,7 +5,9 @@ import time
 
 import engines
 import llama
+import numpy as np
 import pytest
+import written
 from engines import Engine
 from hypothesis import given
 from hypothesis import strategies as st
@@ -52,7 +54,7 @@ def fates(step):
 
 @pytest.mark.parametrize("raw", [False, True])
 def test_vllm_tokens_are_coloured_from_its_counts_and_no_failed_guess_is_invented(raw):
-    with engines.pair() as servers:
+    with engines.pair(pass_seconds=0.03) as servers:
         run = race(*servers, raw=raw)
     assert [fates(step) for step in run.speculative.steps] == ["p", *["aaab", "rddc", "ardc", "aarc"] * 2]
     assert [token.text for token in run.speculative.text_tokens()] == (engines.WORDS * 3)[:21]
@@ -131,6 +133,48 @@ def test_a_loop_is_found_in_text_alone(text, loops):
     assert text_loops(text) == loops
 
 
+@pytest.mark.parametrize(("lead", "noise", "least", "most"), [(1, 0.02, 0, 0), (1, 0.2, 0, 0.05), (1.4, 0.05, 0.95, 1)])
+def test_a_quicker_first_token_gets_no_verdict_and_is_seldom_imagined(lead, noise, least, most):
+    dice, said = np.random.default_rng(0), []
+    for _ in range(200):
+        run = written.on_servers("steps", *(f"+a{n} +b{n} *c{n}" for n in range(10)))
+        for step in run.plain.steps + run.speculative.steps:
+            step.target_seconds *= dice.lognormal(0, noise)
+        run.speculative.steps[0].target_seconds /= lead
+        said.append("quicker to the first token" in (no_verdict(run) or ""))
+    assert least <= np.mean(said) <= most
+
+
+def test_the_wait_for_a_first_chunk_of_several_tokens_is_the_first_tokens():
+    builder = StepBuilder()
+    builder.add(Piece(3.0, "海", 3))
+    assert [step.seconds for step in builder.finish(None)] == pytest.approx([3, 0, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "lane"), [("vllm", 1), ("sglang", 1), ("other", 0), ("other", 1)])
+def test_stop_keeps_what_the_running_lane_had_sent(kind, lane):
+    with engines.pair(kind) as servers:
+        servers[lane].fault = lambda number, body: "stall" if number == 2 else None
+        racing, sent = source(*servers), engines.text(6 if lane else 3)
+        filling = events.filling(racing)
+        run = next(event for event in filling if isinstance(event, Run))
+        stopped = (run.plain, run.speculative)[lane]
+        next(event for event in filling if len(stopped.steps) == 3)
+        racing.close()
+    assert "".join(token.text for token in stopped.text_tokens()) == sent and stopped.stop_reason == "stopped"
+    assert FORMAT.parse(formats.to_json(FORMAT.document(run)).encode()) == run
+    assert not lane or metrics.summary(run)["speculative"]["drafted"] is None
+
+
+@pytest.mark.parametrize(("name", "scheme"), [("http_proxy", "http"), ("all_proxy", "http"), ("ALL_PROXY", "socks5")])
+def test_no_proxy_in_the_environment_is_used(monkeypatch, name, scheme):
+    with engines.running(Engine()) as (proxy,), engines.pair() as servers:
+        monkeypatch.setenv(name, proxy.address.replace("http", scheme))
+        for exempting in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(exempting, raising=False)
+        assert race(*servers).speculative.stop_reason == "length" and not proxy.seen
+
+
 def test_two_models_are_refused_before_anything_is_asked():
     with engines.pair(model="org/other") as servers:
         assert "serve it under one name" in failed(*servers)[0]
@@ -151,6 +195,8 @@ def test_a_whole_conversation_is_sent_as_the_api_takes_it_and_never_twice_to_one
     assert asked[-1]["tools"] == [{"type": "function", "function": {"name": "clock"}}]
     assert asked[-1]["chat_template_kwargs"] == {"enable_thinking": False, "thinking": False}
     assert len({body["cache_salt"] for body in asked}) == 4 and len({body["seed"] for body in asked}) == 1
+    assert asked[0]["messages"][0]["content"].endswith("] Be brief.\n\nBe kind.")
+    assert [asked[-1][name] for name in ("min_p", "presence_penalty", "frequency_penalty")] == [0, 0, 0]
 
 
 def error(message, **more):

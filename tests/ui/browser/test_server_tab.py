@@ -130,3 +130,13 @@ def test_a_race_shows_what_the_server_told(visit, kind, outcomes):
     assert marks & {"accepted", "rejected"} == outcomes
     page.reload()
     expect_to_read(verdict(page), "50% of guesses accepted")
+
+    with engines.pair(kind, fault=lambda number, body: "stall" if number == 2 else None) as servers:
+        name_servers(page, servers)
+        press(page, "Race them")
+        expect(tokens).to_have_count(6)
+        press(page, "Stop")
+    served.wait_for(lambda: len(kept(page)) == 2)
+    page.reload()
+    expect_to_read(page.locator("unhidden=[data-lane=speculative]"), "Once upon a time")
+    expect(tokens).to_have_count(6)

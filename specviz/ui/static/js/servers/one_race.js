@@ -35,16 +35,27 @@ export function oneRace(host) {
     start(values) {
       /** @type {Race | undefined} */
       let racing;
-      const live = liveRace(values, stage, (race, origin, live) => {
-        racing = race;
-        player.load(race, origin, { live });
+      /** The lane whose steps the server will replace when it ends. @type {string | undefined} */
+      let provisional;
+      const gather = () =>
+        liveRace(values, stage, (race, origin, live) => {
+          racing = race;
+          player.load(race, origin, { live, finished: true });
+        });
+      let live = gather();
+      results.run({
+        ...live,
+        kind: "server_race",
+        take(view) {
+          if (provisional && view.provisional !== provisional && view.steps.length)
+            [live, racing] = [gather(), undefined];
+          provisional = view.provisional;
+          if (racing) racing.head = JSON.parse(view.head); // how much a server tells is settled only when its lane ends
+          return live.take(view);
+        },
+        draw: (how) => live.draw({ ...how, fresh: how.fresh || !racing }),
+        describe: () => live.describe(),
       });
-      /** How much a server tells is settled only when its lane ends. @param {any} view */
-      const take = (view) => {
-        if (racing) racing.head = JSON.parse(view.head);
-        return live.take(view);
-      };
-      results.run({ ...live, kind: "server_race", take });
     },
     recording: "recorded_server_race",
     status,

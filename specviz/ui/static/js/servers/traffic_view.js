@@ -108,7 +108,9 @@ export class TrafficView {
     ];
     const remarks = live ? [] : caveats.map((/** @type {string} */ caveat) => el("p.sv-quiet", caveat));
     const found = live ? [] : findings.map((/** @type {string} */ finding) => el("p.sv-finding", finding));
-    const next = `Measure ${servers.length > 1 ? "another" : "the"} speculating server against this`;
+    const next = this.figures.sitting_unfinished
+      ? "Measure the speculating server again"
+      : `Measure ${servers.length > 1 ? "another" : "the"} speculating server against this`;
     const extend = extendable && !live && this.#onextend && el("p", button(next, this.#onextend));
     fill(this.#decision, decisions.map(decided), found, extend || null, remarks);
     /** @param {string} label @param {[headings: string[], lines: string[][]]} content */
