@@ -72,6 +72,11 @@ def test_the_traffic_line_measures_what_was_compared(settings):
     assert settings.items() <= vars(options).items() and int(after("--max-model-len", serve)) > options.max_new_tokens
 
 
+def test_a_16_bit_model_in_llama_cpp_gets_slots_with_which_both_servers_read_prompts_alike():
+    plain = by_engine("org/big", Candidate("org/small"), 4)["llama.cpp"].code.splitlines()[0]
+    assert (after("-np", plain), after("-c", plain)) == ("16", str(16 * 2048))
+
+
 def test_a_saved_comparison_serves_as_a_file_of_its_prompts():
     assert prompts.load(str(recorded.FOLDER / "tickets.json")).prompts == prompts.suites()["tickets"]
 

@@ -11,7 +11,7 @@ from specviz.record.comparison import Candidate, Comparison, Source
 from specviz.record.settings import SavedSettings
 from specviz.record.traffic import Load
 from specviz.request import drafters
-from specviz.request.drafters.serving import Serving, from_pretrained, gguf_file
+from specviz.request.drafters.serving import GGUF_TYPES, Serving, from_pretrained, gguf_file
 from specviz.request.settings import DEFAULTS, SETTINGS
 
 CARRIES_OVER = (
@@ -30,6 +30,9 @@ NEAREST_TO_INT8 = "It makes no int8 as it loads, so this is FP8, which is the ne
 
 PORT = 8101
 GPU_USERS, CPU_USERS = [1, 4, 16, 64], [1, 2, 4, 8]
+# llama.cpp aligns tensors to 32 bytes, and its 16-bit AVX-512 matmul loads 64 at a time. With 8 slots only the plain
+# server's are misaligned, and it reads prompts 1.5 times as slowly.
+F16_SLOTS = 16
 SAVED_COMPARISON = "specviz-comparison.json"  # as the page downloads it
 
 SCRIPT = """\
@@ -156,8 +159,8 @@ def _sglang(target: str, precision: str, serving: Serving, length: int, demand: 
 def _llama_cpp(target: str, precision: str, serving: Serving, demand: Demand) -> list[str]:
     if not serving.llama_cpp:
         return []
-    plain = ["llama-server", "-m", gguf_file(target, precision), "-np", str(CPU_USERS[-1])]
-    plain += ["-c", str(demand.context * CPU_USERS[-1])]
+    slots = CPU_USERS[-1] if precision in GGUF_TYPES else F16_SLOTS
+    plain = ["llama-server", "-m", gguf_file(target, precision), "-np", str(slots), "-c", str(demand.context * slots)]
     note = "Put in the paths of your own GGUF files: these names give its nearest to the measured precision."
     return [*_in_turn(plain, serving.llama_cpp, CPU_USERS, demand), note]
 
