@@ -103,7 +103,7 @@ def race(
 def compare(
     target: FilePath | None = None,
     drafts: Sequence[FilePath] | None = None,
-    prompts: FilePath | Sequence[Any] = "quick",
+    prompts: FilePath | Sequence[Any] = plan.DEFAULT_SUITE,
     *,
     confirm: int = plan.CONFIRM,
     limit: int | None = None,

@@ -14,7 +14,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     _CACHE = tempfile.TemporaryDirectory(prefix="specviz-cache-")
     os.environ["SPECVIZ_CACHE"] = _CACHE.name
 
-busy.LEAST_SECONDS = math.inf  # tests share their cores, and no result may depend on that
+busy.MOST_LOST = math.inf  # tests share their cores, and no result may depend on that
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

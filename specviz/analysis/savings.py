@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from specviz.analysis import theory
 from specviz.analysis.figures import counted, gigabytes, span
-from specviz.analysis.run import gain, metrics
+from specviz.analysis.run import gain, idle, metrics
 from specviz.record.run import PassCost, Run
 
 MANY_ANSWERS = 1000
@@ -39,11 +39,14 @@ class Savings:
 
 
 def of_run(run: Run) -> Savings | None:
-    """None until both lanes have finished."""
+    """None until both lanes have finished. A busy race has only those of its estimate."""
+    run = idle.estimated(run) or run
     found = gain.of_run(run)
     if not found or "stopped" in (run.plain.stop_reason, run.speculative.stop_reason):
         return None
-    if found.outcome in ("same", "unknown"):
+    if found.outcome == "unknown":
+        return _not_known(run.setup.draft_bytes)
+    if found.outcome == "same":
         return _none(run.setup.draft_bytes, "predicted" if run.reconstructed else "measured")
     writing, one_pass = metrics.after_prefill([run.speculative]), metrics.plain_pass_seconds([run.plain])
     gains = []
@@ -62,8 +65,16 @@ def _none(draft_bytes: int | None, basis: str) -> Savings:
     waiting = Saving("No difference", "in waiting for one answer", basis)
     figures = [waiting, Saving("None", f"to count on over {MANY_ANSWERS:,} like it", basis), memory]
     verb = "makes" if basis == "measured" else "is predicted to make"
-    sentence = f"Speculation {verb} no difference to the wait here, beyond chance{memory_words}."
+    sentence = f"Speculation {verb} no difference to the wait here{memory_words}."
     return Savings(sentence, [*figures, Saving("1 user", "and already no gain", basis)], [])
+
+
+def _not_known(draft_bytes: int | None) -> Savings:
+    memory, memory_words = _memory(draft_bytes)
+    one, many, users = "the wait for one answer", f"the wait for {MANY_ANSWERS:,} like it", "how many users it pays for"
+    waits = [Saving("Not known yet", caption, "unknown") for caption in (one, many, users)]
+    sentence = f"Speculation may shorten the wait or lengthen it, which one such race cannot tell{memory_words}."
+    return Savings(sentence, [*waits[:2], memory, waits[2]], [])
 
 
 def _pass_costs(run: Run) -> list[PassCost]:

@@ -33,7 +33,7 @@ def print_previews(previews: Sequence[Preview]) -> None:
 
 def print_predictions(comparison: comparisons.Comparison) -> None:
     """The races take longer than the scores, so what those say is not held back for them."""
-    rows = [row for row in report(comparison)["rows"] if row["scored"]]
+    rows = [row for row in report(comparison)["rows"] if row["scored"] and row["speedup"]]
     if leads := [f"{row['draft']} {times(row['speedup'])} at a draft length of {row['draft_length']}" for row in rows]:
         print(
             terminal.printable(f"Predicted: {'; '.join(leads)}. Now racing to confirm; Ctrl-C keeps these."),
@@ -57,7 +57,7 @@ def print_comparison(comparison: comparisons.Comparison) -> None:
             say(f"{row['draft']}: {row['error']}", "red")
         for other in rows[index + 1 :]:
             if other["draft"] in row["tied_with"]:
-                say(f"{row['draft']} and {other['draft']} cannot be told apart.")
+                say(f"{row['draft']} and {other['draft']} cannot be told apart yet.")
     if lengths := [at for k, at in rows[0]["by_length"].items() if k in SHOWN_LENGTHS or at["raced"]]:
         shown = (f"{at['draft_length']}: {_gain(at)}{' raced' if at['raced'] else ''}" for at in lengths)
         say(f"{rows[0]['draft']} by draft length, predicted unless marked. {', '.join(shown)}")

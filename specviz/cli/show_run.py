@@ -4,6 +4,7 @@ from rich.console import Console
 
 from specviz.analysis.figures import times_or_slowdown
 from specviz.analysis.run import gain, metrics
+from specviz.analysis.run.summary import summarize
 from specviz.analysis.run.verdict import shown_decode_speedup, verdict
 from specviz.cli.terminal import say
 from specviz.record.run import Run, Step
@@ -45,7 +46,7 @@ def print_result(run: Run) -> None:
         say("\n")
     if metrics.first_difference(run.plain, run.speculative):
         say("The plain lane wrote:", "bold")
-        say(metrics.summary(run)["plain"]["text"] + "\n")
+        say(summarize(run)["plain"]["text"] + "\n")
     result = verdict(run)
     say(result.headline, TONES[result.tone])
     writing = shown_decode_speedup(run, gain.of_run(run))

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
+from specviz.analysis.comparison import pricing
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import rank
 from specviz.backends.backend import Backend
@@ -237,6 +238,7 @@ class Measurement:
     def _to_race(self) -> list[Job]:
         """A race that was begun is finished at its length, whoever leads now."""
         comparison = self._comparison.without(self._set_aside)
+        comparison = pricing.priced(comparison) if comparison.busy else comparison
         evidence, asked = Evidence(comparison), comparison.settings.draft_length
         leaders = [row for row in rank(evidence, evidence.prompts) if row.scored][: comparison.confirm]
         lengths = {row.draft: row.draft_length if comparison.best_length else asked for row in leaders}

@@ -13,7 +13,8 @@ from specviz.request.checks import Whole
 from specviz.request.prompts import Prompt, spread
 from specviz.request.request import Request
 
-DEFAULT_OPTIONS = {"max_new_tokens": 48, "draft_length": 4}
+DEFAULT_OPTIONS = {"max_new_tokens": 32, "draft_length": 4}
+DEFAULT_SUITE = "varied"  # many short answers tell drafters apart sooner than a few long ones
 CONFIRM = 2
 BEST = "best"
 ANY_PROMPT = "each prompt"  # a request needs one, and each result replaces it

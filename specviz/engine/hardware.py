@@ -75,6 +75,10 @@ def describe(device: torch.device) -> str:
     return f"{machine.processor_name()} CPU, {threads} thread{'' if threads == 1 else 's'}"
 
 
+def cores_needed(device: torch.device) -> int:
+    return torch.get_num_threads() if device.type == "cpu" else 1
+
+
 def memory_bytes(device: torch.device) -> int:
     if device.type != "cuda":
         return machine.memory_bytes()

@@ -57,6 +57,7 @@ class Model:
     revision: str = ""  # changes whenever its checkpoint's files do. Empty if it has none
     tuned: bool = False
     pass_costs: list[PassCost] = field(default_factory=list)
+    costs_are_idle: bool = False  # whether no other program took the processor while those were timed
     cache_key: object | None = None  # names its weights on this path, where what is timed of it is worth keeping
     fallbacks: list[str] = field(default_factory=list)  # why each better path was passed over
     heads: dict[str, Any] = field(default_factory=dict)  # trained heads, which live as long as their target

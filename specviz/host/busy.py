@@ -7,9 +7,7 @@ from typing import Self
 
 import psutil
 
-NOTE = (
-    "This machine was too busy to time: other programs were using the processor. Run it again when they have finished."
-)
+NOTE = "Other programs were using the processor, so the times that were measured here are not used."
 MOST_LOST = 0.3  # of the cores needed. The page's own browser takes less
 LEAST_SECONDS = 3  # over less, a moment's work by anything else would count
 
@@ -34,9 +32,11 @@ class Watch:
         self._needed, self._start = cores_needed, Usage.now()
 
     def too_busy(self) -> bool:
-        """On average, since it was made."""
+        """On average since it was made, if that is long enough to disown a result for."""
+        return time.monotonic() - self._start.seconds >= LEAST_SECONDS and not self.was_idle()
+
+    def was_idle(self) -> bool:
+        """On average since it was made, however briefly."""
         now = Usage.now()
-        if (seconds := now.seconds - self._start.seconds) < LEAST_SECONDS:
-            return False
-        left = now.cores - (now.others - self._start.others) / seconds
-        return left < (1 - MOST_LOST) * min(self._needed, now.cores)
+        left = now.cores - (now.others - self._start.others) / max(now.seconds - self._start.seconds, 1e-6)
+        return left >= (1 - MOST_LOST) * min(self._needed, now.cores)

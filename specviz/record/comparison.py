@@ -7,7 +7,7 @@ from typing import Literal, Self
 from specviz.errors import SpecvizError, reason
 from specviz.record.formats import Document, Format
 from specviz.record.results import Result, result_fault
-from specviz.record.run import Items, Setup, setup_fault
+from specviz.record.run import Items, PassCost, Setup, costs_fault, setup_fault
 from specviz.record.scores import Answer, Score, answer_fault, loops, score_fault
 from specviz.record.settings import SavedSettings
 from specviz.request import drafters
@@ -35,6 +35,7 @@ class Candidate:
     quantization: str | None = None
     identity: str | None = None  # a digest of its weights, precision and path, and of any history that it was given
     method: Literal["eagle3", "dflash", "mtp"] | None = None  # of a trained head
+    idle_costs: Items[PassCost] | None = None  # as a run's `idle_draft_costs`
 
 
 @dataclass
@@ -165,7 +166,8 @@ def _duplicate(comparison: Comparison) -> str | None:
 
 
 def _bad_measurement(comparison: Comparison, timed: list[Answer | Result]) -> str | None:
-    if comparison.setup and len(comparison.setup.pass_costs) > MOST_PASS_COSTS:
+    costs = [cost for candidate in comparison.candidates for cost in candidate.idle_costs or []]
+    if len(costs + (comparison.setup.pass_costs if comparison.setup else [])) > MOST_PASS_COSTS or costs_fault(costs):
         return "a pass cost is out of range."
     if timed and not comparison.setup:
         return "a result has no set-up."

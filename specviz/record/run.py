@@ -126,6 +126,8 @@ class Setup:
     draft_bytes: int | None = None  # 0 for a drafter with no model
     served: Literal["steps", "totals", "timings"] | None = None  # on servers: how much the speculating one told
     unfair: str | None = None  # on servers: what they told that rules out a verdict
+    # The drafter's passes, empty if it has no weights. Present only if these and `pass_costs` were timed when idle.
+    idle_draft_costs: Items[PassCost] | None = None
 
 
 @dataclass
@@ -157,7 +159,11 @@ def setup_fault(setup: Setup, prompt_tokens: int) -> str | None:
         return "its prompt length is out of range."
     if not all(0 <= (size or 0) < 1e15 for size in (setup.target_bytes, setup.draft_bytes)):
         return "a model's size is out of range."
-    for cost in setup.pass_costs:
+    return costs_fault(setup.pass_costs) or costs_fault(setup.idle_draft_costs or [])
+
+
+def costs_fault(costs: list[PassCost]) -> str | None:
+    for cost in costs:
         if not (0 < cost.users < 10**6 and 0 < cost.width < 10**6 and 1e-9 <= cost.seconds < 1e6):
             return "a pass cost is out of range."
     return None

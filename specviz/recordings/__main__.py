@@ -62,7 +62,7 @@ def _record_comparison(backend: LocalBackend, name: str) -> None:
     if name == REPETITIVE:
         result = plan.plan(request.changed(max_new_tokens=96), [models[0], *others], prompts.suites()[name], confirm=3)
     else:
-        result = plan.plan(request, [*models, *others], prompts.suites()["quick"])
+        result = plan.plan(request, [*models, *others], prompts.suites()[plan.DEFAULT_SUITE])
     events.finish(Measurement(result, backend).run())
     for raced in result.results:  # a few early and late ones show it learning, and the rest would only add megabytes
         if name == REPETITIVE and raced.prompt not in PLAYABLE:

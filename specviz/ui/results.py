@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from specviz.analysis.comparison import report as comparison_report
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.analysis.traffic import report as traffic_report
 from specviz.host import files
 from specviz.record import comparison, formats, run, traffic
@@ -26,7 +26,7 @@ class ResultKind:
 
 
 KINDS = (
-    ResultKind(run.FORMAT, "run", metrics.summary, run_view, ships=recorded.ships),
+    ResultKind(run.FORMAT, "run", summarize, run_view, ships=recorded.ships),
     ResultKind(
         comparison.FORMAT,
         "comparison",

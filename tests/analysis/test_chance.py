@@ -1,5 +1,6 @@
 """Seeded simulations of comparisons and races whose truth is known: chance is not a gain, and a gain is found."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +18,13 @@ from specviz.record.scores import Answer, Score, as_digits
 from specviz.request.prompts import Prompt
 from specviz.ui.views.run import run_view
 
-TOKENS, PROMPTS = 48, 6  # the defaults
+TOKENS, PROMPTS = 32, 12  # the defaults
 
 
 def timed(dice, prompts, drafters, speedup, spread=0.08):
     """Races in which prompts differ in length, and each drafter's time on each differs by chance."""
     comparison = empty(drafters, prompts, best_length=False)
-    for prompt, tokens in enumerate(dice.integers(24, TOKENS + 1, prompts).tolist()):
+    for prompt, tokens in enumerate(dice.integers(TOKENS // 2, TOKENS + 1, prompts).tolist()):
         plain = LaneTotals(tokens, tokens, 0, 0, 0, 0, tokens, tokens - 1, tokens - 1, 0, 0, 0)
         comparison.results.append(Result(prompt, 5, totals=plain))
         for name in drafters:
@@ -58,7 +59,7 @@ def rates(comparisons, truth):
 
 
 @pytest.mark.parametrize(
-    ("prompts", "drafters"), [(2, "ab"), (3, "ab"), (6, "a"), (6, "ab"), (6, "abcdef"), (20, "ab")]
+    ("prompts", "drafters"), [(2, "ab"), (3, "ab"), (6, "a"), (12, "ab"), (6, "abcdef"), (20, "ab")]
 )
 def test_raced_twins_that_gain_nothing(prompts, drafters):
     dice = np.random.default_rng(prompts)
@@ -81,6 +82,30 @@ def test_a_true_gain_of_a_fifth_is_found_at_the_default_sizes_among_two_that_gai
 
     assert rates((beside_two_others(timed(dice, PROMPTS, "a", 1.2)) for _ in range(200)), 1.2)[1] >= 0.85
     assert rates((beside_two_others(guessed(dice, PROMPTS, "a", 0.5, 0.25)) for _ in range(60)), 1.2)[1] >= 0.85
+
+
+def decisions(comparisons):
+    found = Counter(report(comparison)["decision"] for comparison in comparisons)
+    return {decision: count / found.total() for decision, count in found.items()}
+
+
+@pytest.mark.parametrize("prompts", [2, 12])
+def test_a_useful_gain_is_seldom_advised_against(prompts):
+    dice = np.random.default_rng(prompts)
+    assert decisions(timed(dice, prompts, "a", 1.051) for _ in range(300)).get("do_not_speculate", 0) <= 0.05
+
+
+def test_at_the_default_sizes_a_loss_is_advised_against_and_a_leader_is_told_apart():
+    dice = np.random.default_rng(0)
+    assert decisions(timed(dice, PROMPTS, "abc", 0.9) for _ in range(100))["do_not_speculate"] >= 0.9
+
+    def told_apart():
+        comparison = timed(dice, PROMPTS, "abc", 1)
+        for result in comparison.results:
+            result.totals.seconds /= 1.3 if result.draft == "a" else 1
+        return not report(comparison)["rows"][0]["tied_with"]
+
+    assert np.mean([told_apart() for _ in range(100)]) >= 0.9
 
 
 def repeated(comparison, wordings):
@@ -124,6 +149,18 @@ def test_a_race_seldom_calls_noise_a_gain_or_a_loss_and_finds_a_fifth():
     assert np.mean([gain.of_run(noisy_race(dice, 1.2)).outcome == "faster" for _ in range(100)]) >= 0.95
 
 
+def test_a_race_seldom_calls_a_real_gap_the_same():
+    dice = np.random.default_rng(0)
+    assert np.mean([gain.of_run(noisy_race(dice, 1.051)).outcome == "same" for _ in range(400)]) <= 0.05
+
+
+def twice_as_slow_and_erratic():
+    run = written.on_servers("steps", *["+a -x !b"] * 8, pass_seconds=4)
+    for step, seconds in zip(run.plain.steps[1:], [0.05, 0.05, 0.05, 0.05, 4.8] * 3, strict=True):
+        step.target_seconds = seconds
+    return run
+
+
 @pytest.mark.parametrize(
     "run",
     [
@@ -131,20 +168,30 @@ def test_a_race_seldom_calls_noise_a_gain_or_a_loss_and_finds_a_fifth():
         written.run(*["=a"] * 20, pass_seconds=1.3),
         written.run(*["-x !a"] * 20, guess_seconds=0.01, pass_seconds=0.8),
         noisy_race(np.random.default_rng(0), 0.997),
+        twice_as_slow_and_erratic(),
     ],
-    ids=["nothing drafted, quicker", "nothing drafted, slower", "nothing kept, quicker", "within the noise"],
+    ids=["nothing drafted, quicker", "nothing drafted, slower", "nothing kept, quicker", "within the noise", "erratic"],
 )
-def test_a_level_race_is_no_difference_everywhere(run):
+def test_a_race_that_shows_nothing_is_not_known_yet_everywhere(run):
     reading = run_view(run)["reading"]
     result, saved = reading["verdict"], reading["savings"]
-    assert (result["headline"], result["tone"]) == ("Same answer, no difference in speed", "neutral")
-    assert (result["figures"][0]["value"], result["figures"][0]["tone"]) == ("No difference", "neutral")
-    assert "no difference" in saved["sentence"] and {figure["tone"] for figure in saved["figures"]} == {"neutral"}
+    assert (result["headline"], result["tone"]) == ("Same answer, too noisy to tell the speed", "neutral")
+    assert (result["figures"][0]["value"], result["figures"][0]["tone"]) == ("Not known yet", "neutral")
+    assert saved["figures"][0]["value"] == "Not known yet" and "difference" not in str([result, saved])
     assert (reading["outcome"], reading["decode_speedup"], saved["gains"]) == ("unknown", None, [])
 
 
-def test_a_row_whose_interval_covers_one_is_no_difference_in_its_cells_and_its_verdict():
-    figures = report(raced({"only": [1.95, 2.06, 2.0, 2.02]}))
+def test_a_race_that_is_surely_within_a_few_percent_is_the_same():
+    reading = run_view(written.run(*["+a -x !b"] * 20, guess_seconds=0, pass_seconds=1.97))["reading"]
+    assert (reading["outcome"], reading["verdict"]["headline"]) == ("same", "Same answer, at the same speed")
+    assert "no difference" in reading["savings"]["sentence"]
+
+
+@pytest.mark.parametrize(
+    ("repeats", "outcome", "words"), [(1, "unknown", "not known yet"), (20, "same", "the same")]
+)
+def test_a_row_near_one_is_the_same_only_with_enough_prompts(repeats, outcome, words):
+    figures = report(raced({"only": [1.95, 2.06, 2.0, 2.02] * repeats}))
     (row,) = figures["rows"]
-    assert (row["outcome"], row["loses_on"], cells(row)[1]) == ("unknown", [], "0.99×, no difference")
-    assert "no difference" in figures["verdict"] and figures["savings"] is None
+    assert (row["outcome"], row["loses_on"], cells(row)[1]) == (outcome, [], f"0.99×, {words}")
+    assert figures["savings"] is None

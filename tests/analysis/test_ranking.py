@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import random
 import re
 from dataclasses import replace
@@ -43,12 +44,50 @@ def test_a_small_steady_lead_shows_through_large_differences_between_prompts():
     assert [(row["draft"], row["tied_with"]) for row in rows] == [("ahead", []), ("behind", [])]
 
 
-@pytest.mark.parametrize("seconds", [[3, 3, 3], [1.1, 2.9, 1.8]])
-def test_a_loss_or_a_gain_within_the_noise_says_not_to_speculate(seconds):
-    figures = report(raced({"only": seconds}))
-    assert figures["verdict"].startswith("Do not speculate on this machine, with these drafters: ")
-    assert figures["draft"] is None and "specviz traffic" in figures["recipes"][0]["code"]
-    assert "One user was measured" in figures["caveats"][-1]
+@pytest.mark.parametrize(
+    ("seconds", "decision", "verdict"),
+    [
+        ({"a": [3, 3, 3]}, "do_not_speculate", "Do not speculate on this machine, with these drafters: "),
+        ({"a": [2.0, 2.01] * 20, "b": [3, 3] * 20}, "do_not_speculate", "Do not speculate"),
+        ({"a": [1.1, 2.9, 1.8]}, "undecided", "Not known yet: a ran at 1.03×"),
+        ({"a": [1.2, 1.7]}, "undecided", "Not known yet: a ran at 1.38×"),
+        ({"even": [2.0, 2.01] * 20, "wild": [1.01] * 38 + [25, 25]}, "undecided", "Not known yet: wild ran at 0.91×"),
+        ({"a": [3, 3, 3], "late": []}, "undecided", "Not known yet: late has no result"),
+    ],
+)
+def test_do_not_speculate_needs_every_interval_to_rule_out_a_gain(seconds, decision, verdict):
+    figures = report(raced(seconds))
+    assert (figures["decision"], figures["draft"]) == (decision, None) and figures["verdict"].startswith(verdict)
+    if "late" not in seconds:
+        assert "specviz traffic" in figures["recipes"][0]["code"] and "One user was measured" in figures["caveats"][-1]
+
+
+def test_as_many_more_prompts_as_it_asks_for_settle_it():
+    def figures(repeats):
+        return report(replace(raced({"a": [1.2, 2.0] * repeats, "b": [1.9, 1.7] * repeats}), finished=False))
+
+    def repeats_for(more):
+        return 1 + math.ceil(more / 2)
+
+    first = figures(1)
+    row = first["rows"][0]
+    assert f"About {row['more_prompts']} more prompts like these should settle it: carry on" in first["verdict"]
+    assert figures(repeats_for(row["more_prompts"]))["decision"] == "use"
+    assert figures(repeats_for(row["more_prompts"] / 4))["decision"] == "undecided"
+    more = row["more_prompts_to_separate"]["b"]
+    assert [figures(repeats_for(each))["rows"][0]["tied_with"] for each in (more / 4, more)] == [["b"], []]
+
+
+def test_no_interval_reaches_past_what_its_draft_length_allows():
+    (row,) = report(scored({"only": ["1" * 40, "0" * 38 + "11"]}, guess_seconds=0.01))["rows"]
+    assert [row["by_length"][length]["speedup_interval"][1] for length in (1, 2)] == pytest.approx([2, 3])
+
+
+def test_agreement_ranks_drafting_where_alpha_depends_on_the_length():
+    agreement = {"better": ["1110" * 12] * 2, "worse": ["10" * 24] * 2}
+    better, worse = report(scored(agreement))["rows"]
+    assert worse["by_length"][1]["alpha"] > better["alpha"]
+    assert (better["agreement"], worse["agreement"]) == (0.75, 0.5)
 
 
 def test_a_category_that_loses_is_named():
@@ -60,7 +99,7 @@ def test_a_category_that_loses_is_named():
 
 def test_one_prompt_gives_no_advice():
     figures = report(raced({"only": [1.1]}))
-    assert figures["verdict"].startswith("No advice") and not (figures["draft"] or figures["recipes"])
+    assert figures["verdict"].startswith("Not known yet") and not (figures["draft"] or figures["recipes"])
 
 
 def test_a_drafter_that_had_nothing_kept_is_not_advised_however_its_lane_timed():
@@ -70,7 +109,7 @@ def test_a_drafter_that_had_nothing_kept_is_not_advised_however_its_lane_timed()
     figures = report(comparison)
     (row,) = figures["rows"]
     assert row["speedup"] > 1.2 and (row["speedup_interval"][0], row["outcome"]) == (1, "unknown")
-    assert "made no guess, and so no difference" in figures["verdict"]
+    assert figures["draft"] is None
 
 
 def test_a_prediction_worked_by_hand():
@@ -169,19 +208,14 @@ def test_a_failed_drafter_gives_no_advice_and_its_cause():
         (["1110" * 12] * 3, None, "Try only first: it gives 4.00 tokens a pass"),
         (["1110" * 12] * 3, {"only": 0.25}, "Try only first: it gives 4.00 tokens a pass"),
         (["1110" * 12] * 3, {"only": 5}, "Do not speculate on this server, "),
-        (["1110" * 12, "0" * 48], None, "No advice yet: only gives"),
-        (["1110" * 12], None, "No advice yet: one prompt"),
+        (["1110" * 12, "0" * 48], None, "Not known yet: only gives"),
+        (["1110" * 12], None, "Not known yet: one prompt"),
     ],
 )
 def test_scores_against_a_servers_answers_are_advised_by_the_same_rule(agreement, costs, verdict):
     comparison = replace(scored({"only": agreement}, best_length=False), draft_costs=costs)
     comparison.setup.served = "timings"
     assert report(comparison)["verdict"].startswith(verdict)
-
-
-def test_a_busy_machine_gives_no_advice():
-    figures = report(replace(raced({"only": [1.2] * 4}), busy=True))
-    assert figures["verdict"].startswith("No advice: the machine was too busy") and not figures["recipes"]
 
 
 def test_a_sure_gain_is_advised_before_a_larger_one_that_may_be_chance():
@@ -192,7 +226,7 @@ def test_a_sure_gain_is_advised_before_a_larger_one_that_may_be_chance():
 
 def test_a_loss_at_the_length_asked_for_does_not_rule_out_a_sure_gain_at_another():
     verdict = report(scored({"only": ["10" * 24] * 4}, guess_seconds=0.4, best_length=False))["verdict"]
-    assert verdict.startswith("No advice yet") and "is predicted to gain at 1" in verdict
+    assert verdict.startswith("Not known yet") and "is predicted to gain at 1" in verdict
 
 
 def test_a_race_that_belies_its_prediction_stands_and_takes_the_other_lengths_with_it():
@@ -228,7 +262,9 @@ def test_taking_a_drafter_out_changes_no_figure_or_decision_of_the_rest():
     for gone in ("a", "b", "ab", "bc"):
         for row in slices(comparison.without(list(gone)))[0]["rows"]:
             before = rows[row["draft"]]
-            assert row == before | {"tied_with": [other for other in before["tied_with"] if other not in gone]}
+            left = [other for other in before["tied_with"] if other not in gone]
+            ties = {key: {other: before[key][other] for other in left} for key in ("ties", "more_prompts_to_separate")}
+            assert row == before | {"tied_with": left} | ties
 
 
 def test_a_longer_answer_gains_nothing_from_reading_its_prompt_once():

@@ -6,6 +6,7 @@ import written
 
 from specviz.analysis.run import gain, metrics
 from specviz.analysis.run.narration import cost_of_checking, instructive_pass, what_the_lanes_are
+from specviz.analysis.run.summary import summarize
 from specviz.analysis.run.verdict import verdict
 from specviz.record.run import Lane
 from specviz.recordings import recorded
@@ -164,11 +165,6 @@ def test_little_or_no_gain_is_given_its_cause(run, reason):
     assert reason in result.reason and result.notes[0] == result.reason
 
 
-def on_a_busy_machine(run, last_lane):
-    getattr(run, last_lane).busy = True
-    return run
-
-
 def swapped(run):
     return replace(run, plain=run.speculative, speculative=run.plain)
 
@@ -178,12 +174,10 @@ def swapped(run):
     [
         (swapped(written.on_servers("steps", *GOOD)), "addresses look swapped"),
         (written.on_servers("steps", *(f"={word}" for word in "abcdefghi"), pass_seconds=0.5), "drafted nothing"),
-        (on_a_busy_machine(written.run(*GOOD), "plain"), "too busy to time"),
-        (on_a_busy_machine(written.run(*GOOD), "speculative"), "too busy to time"),
     ],
 )
 def test_a_race_that_is_no_measure_of_speculation_gets_no_verdict_anywhere(run, cause):
-    result, reading, summary = verdict(run), run_view(run)["reading"], metrics.summary(run)
+    result, reading, summary = verdict(run), run_view(run)["reading"], summarize(run)
     assert (result.headline, result.tone) == ("No verdict", "neutral") and "×" not in said(result)
     assert cause in result.notes[0] and cause in summary["notes"][0]
     assert {reading["savings"], reading["decode_speedup"], summary["speedup"], summary["decode_speedup"]} == {None}
@@ -194,7 +188,7 @@ def test_equal_pace_is_no_gain_whichever_writes_more_after_a_long_prompt(plain, 
     run = written.run(*(f"+a{n} *b" for n in range(ours // 2)), guess_seconds=0, pass_seconds=2, plain="z " * plain)
     for lane in (run.plain, run.speculative):
         lane.steps[0].target_seconds += 100
-    assert metrics.summary(run)["speedup"] == pytest.approx(1) and "no difference" in verdict(run).headline
+    assert summarize(run)["speedup"] == pytest.approx(1) and "at the same speed" in verdict(run).headline
 
 
 def slow_at(run, index, draft=0.0, target=0.0):

@@ -39,7 +39,7 @@ from specviz.engine.decoding.loop import Decoder  # noqa: E402
 from specviz.engine.models import load  # noqa: E402
 from specviz.host import busy  # noqa: E402
 
-busy.LEAST_SECONDS = float("inf")
+busy.MOST_LOST = float("inf")
 
 # To a comparison steps come at the preset's 40 a second, whatever this machine's pace.
 steps, step = [], Decoder.step

@@ -13,7 +13,7 @@ import specviz
 from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.comparing import measure, timings, writer
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.plan import carried_on, plan
@@ -108,7 +108,7 @@ def test_a_score_gives_the_real_race_pass_for_pass_at_any_length(draft, options)
         real = tiny.collect(tiny.race_events(draft=draft, draft_length=length, **options))
         rebuilt = playback.race(draft, 0, length)
         assert passes(rebuilt.speculative) == passes(real.speculative) and passes(rebuilt.plain) == passes(real.plain)
-        assert metrics.summary(rebuilt)["speculative"]["text"] == real.summary()["plain"]["text"]
+        assert summarize(rebuilt)["speculative"]["text"] == real.summary()["plain"]["text"]
         assert real.summary()["speculative"]["drafted"] and rebuilt.settings == real.settings
         assert runs.FORMAT.parse(formats.to_json(runs.FORMAT.document(rebuilt)).encode()).reconstructed
 
@@ -287,8 +287,9 @@ def test_a_machine_that_is_too_busy_is_named_in_a_comparison_and_in_a_race(monke
         monkeypatch.setattr(busy.Watch, "too_busy", lambda watch, answer=too_busy: answer)
         comparison, race = reopened(measured(["lookup"], "ab")), tiny.collect(tiny.race_events())
         for notes in (report(comparison)["caveats"], race.summary()["notes"]):
-            assert any("too busy to time" in note for note in notes) == too_busy == bool(comparison.busy)
-        assert (race.summary()["speedup"] is None) == too_busy
+            assert (busy.NOTE in notes) == too_busy == bool(comparison.busy)
+        assert (race.summary()["speedup"] is None) == (race.summary()["estimated_speedup"] is not None) == too_busy
+        assert report(comparison)["rows"][0]["speedup"] and report(comparison)["recipes"]
 
 
 def test_a_comparison_reads_the_whole_conversation():

@@ -31,7 +31,7 @@ def test_only_others_work_on_the_cores_that_are_needed_counts(monkeypatch, cores
     monkeypatch.setattr(busy.psutil, "cpu_times", cpu_times)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(cores)), raising=False)
     monkeypatch.setattr(busy, "time", SimpleNamespace(monotonic=lambda: clock[0], process_time=lambda: clock[0] * own))
-    monkeypatch.setattr(busy, "LEAST_SECONDS", 3)  # which conftest.py turns off
+    monkeypatch.setattr(busy, "MOST_LOST", 0.3)  # which conftest.py turns off
     watch = busy.Watch(needed)
     clock[0] = seconds
     assert watch.too_busy() == expected

@@ -6,13 +6,13 @@ import pytest
 
 from specviz.analysis import savings
 from specviz.analysis.comparison.report import report
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.recordings import recorded
 from specviz.recordings.__main__ import is_flattering
 
 
 def summary(name):
-    return metrics.summary(recorded.run(name))
+    return summarize(recorded.run(name))
 
 
 @pytest.mark.parametrize("name", recorded.RECIPES)

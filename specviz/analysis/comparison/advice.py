@@ -1,8 +1,10 @@
 """From a row to a decision, and to what its reader should know before acting on it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from specviz.analysis import savings
+from specviz.analysis import intervals, savings
+from specviz.analysis.comparison import pricing
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import AtLength, DrafterRow
 from specviz.analysis.comparison.recipes import ServingRecipe, of_comparison
@@ -23,13 +25,19 @@ class Advice:
     draft: str | None = None
     draft_length: int | None = None
     recipes: list[ServingRecipe] = field(default_factory=list)
+    decision: Literal["use", "do_not_speculate", "undecided"] = "undecided"
 
 
 def by_preference(rows: list[DrafterRow]) -> list[DrafterRow]:
-    """The decision is about the first. A gain that is sure comes before a larger one that may be chance."""
+    """The decision is about the first. A gain that is sure comes before a larger one that may be chance.
+
+    Drafters that are ruled out come after all that are not, so the first is ruled out only if every one is.
+    """
 
     def standing(row: DrafterRow) -> tuple[bool, ...]:
-        return row.gains_without_loops and row.outcome == "faster", bool(_gains(row)), bool(row.speedup), not row.error
+        is_open = not row.error and not _is_ruled_out(row)
+        sure = row.gains_without_loops and row.outcome == "faster"
+        return sure, bool(_gains(row)), is_open and bool(row.speedup), is_open, not row.error
 
     return sorted(rows, key=standing, reverse=True)
 
@@ -38,25 +46,35 @@ def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
     """The decision if no drafter that is preferred to `row` is left. Its figure is the row's own."""
     comparison = evidence.comparison
     caveats = _about_the_prompts(evidence, prompts, row)
-    if verdict := no_advice(comparison, row):
+    timed = pricing.has_times(comparison)
+    if not timed:
+        caveats = _about_the_prompts(evidence, prompts, pricing.counts_alone(row))
+    if (timed or not row.speedup) and (verdict := no_advice(comparison, row)):
         return Advice(verdict, caveats)
     assert row.speedup
-    caveats += [*_about_the_figure(row), ONE_USER]
+    caveats += [*(_about_the_figure(row, bool(comparison.busy)) if timed else []), ONE_USER]
     name, speed = drafters.named(row.draft).title, times(row.speedup)
     at, basis = f"a draft length of {row.draft_length}", "" if row.raced else ", predicted"
+    basis = ", estimated from this machine’s idle timings" if comparison.busy else basis
     if comparison.settings.lenient:
         caveats.insert(0, "Lenience was on, so the text is not the target's own.")
-    length = max(row.predicted, key=row.predicted.__getitem__, default=4)
+    length = max(row.predicted, key=row.predicted.__getitem__, default=4) if timed else 4
     length = length if row.draft_length == "auto" else row.draft_length
     assert comparison.setup
     commands = of_comparison(comparison, row.draft, length, comparison.setup.quantization)
+    if not timed:
+        verdict = (
+            f"Not known yet: {name} leads with {row.tokens_per_pass:.2f} tokens a pass at {at}, but the drafters have "
+            "not all been timed on an idle machine. Compare again when it is idle."
+        )
+        return Advice(verdict, caveats, recipes=commands)
     if row.outcome != "faster":  # another engine or machine may still gain
-        return Advice(without_a_gain(row), caveats, recipes=commands)
+        return without_a_gain(comparison, row, caveats, commands)
     if row.loses_on:
         caveats.insert(0, f"It is slower than plain decoding on {_listed(row.loses_on)}.")
     basis += ", by changing the output with lenience" if comparison.settings.lenient else ""
     verdict = f"Use {name} with {at}: {speed} as fast as plain decoding{basis}."
-    return Advice(verdict, caveats, _savings(row), row.draft, length, commands)
+    return Advice(verdict, caveats, _savings(row), row.draft, length, commands, "use")
 
 
 def no_advice(comparison: Comparison, row: DrafterRow) -> str | None:
@@ -64,14 +82,12 @@ def no_advice(comparison: Comparison, row: DrafterRow) -> str | None:
     if row.error:
         return f"No advice: {name} failed, so nothing was measured. {row.error[:LONGEST_REASON]}"
     if row.speedup is None:
-        return "No drafter has a result yet."
-    if comparison.busy and not comparison.served:
-        return "No advice: the machine was too busy to time. Compare again when it is idle."
+        return f"Not known yet: {name} has no result so far."
     if not row.speedup_interval:
         repeated = ", however often it is repeated," if row.prompts > 1 else ""
-        return f"No advice yet: one prompt{repeated} gives no interval. Compare on more."
+        return f"Not known yet: one prompt{repeated} gives no interval. Compare on more."
     if row.outcome == "faster" and not row.gains_without_loops:
-        return f"No advice: the gain of {name} rests on answers that loop. Compare on more prompts, or on others."
+        return f"Not known yet: the gain of {name} rests on answers that loop. Compare on more prompts, or on others."
     return None
 
 
@@ -79,28 +95,62 @@ def _gains(row: DrafterRow) -> list[AtLength]:
     return [figures for figures in (row, *row.by_length.values()) if figures.outcome == "faster"]
 
 
-def without_a_gain(row: DrafterRow, where: str = "on this machine") -> str:
-    assert row.speedup
+def _is_ruled_out(row: DrafterRow) -> bool:
+    """At its own draft length, and at every other that has an interval."""
+    others = filter(None, (figures.speedup_interval for figures in row.by_length.values()))
+    return all(map(intervals.rules_out_a_gain, [row.speedup_interval, *others]))
+
+
+def without_a_gain(
+    comparison: Comparison,
+    row: DrafterRow,
+    caveats: list[str],
+    recipes: list[ServingRecipe],
+    where: str = "on this machine",
+) -> Advice:
+    assert row.speedup and row.speedup_interval
     name = drafters.named(row.draft).title
     ran = f"{'ran' if row.raced else 'is predicted to run'} at {times(row.speedup)} plain speed"
     ran += f" with a draft length of {row.draft_length}"
+    if _is_ruled_out(row):
+        why = (
+            ran if row.acceptance_rate else "made no guess" if row.acceptance_rate is None else "had no guess accepted"
+        )
+        verdict = f"Do not speculate {where}, with these drafters: the best, {name}, {why}."
+        return Advice(verdict, caveats, recipes=recipes, decision="do_not_speculate")
     if better := max(_gains(row), key=lambda figures: figures.speedup or 0, default=None):
         gains = "gained" if better.raced else "is predicted to gain"
-        return f"No advice yet: {name} {ran}, but {gains} at {better.draft_length}. Compare at that length."
-    do_not = f"Do not speculate {where}, with these drafters: the best, {name},"
-    if row.acceptance_rate is None:
-        return f"{do_not} made no guess, and so no difference."
-    if not row.acceptance_rate:
-        return f"{do_not} had no guess accepted."
-    if row.outcome == "slower":
-        return f"{do_not} {ran}."
-    verdict = f"{do_not} {ran}: no difference beyond chance."
-    could_pay = row.speedup_interval and row.speedup > 1 and row.speedup_interval[1] > 1 + NOTABLE
-    return f"{verdict} More prompts may show a gain." if could_pay else verdict
+        rest = f"but {gains} at {better.draft_length}. Compare at that length."
+    elif intervals.rules_out_a_gain(row.speedup_interval):
+        hopeful = max(row.by_length.values(), key=lambda figures: (figures.speedup_interval or [0])[-1])
+        rest = f"but a gain at {hopeful.draft_length} is not ruled out. Compare at that length."
+    else:
+        rest = f"and may be anywhere from {' to '.join(map(times, row.speedup_interval))}. {way_on(comparison, row)}"
+    return Advice(f"Not known yet: {name} {ran}, {rest}", caveats, recipes=recipes)
 
 
-def about_ties(row: DrafterRow) -> list[str]:
-    return [f"These prompts cannot tell it apart from {' or '.join(row.tied_with)}."] if row.tied_with else []
+def way_on(comparison: Comparison, row: DrafterRow) -> str:
+    """What would settle whether the row gains."""
+    if row.more_prompts:
+        more = f"About {counted(row.more_prompts, 'more prompt', 'more prompts')} like these should settle it"
+        return f"{more}." if comparison.finished else f"{more}: carry on with the comparison."
+    if row.raced or comparison.served:
+        return "It is so close to plain speed that more prompts are unlikely to settle it."
+    return "More prompts would not settle it: race it, on an idle machine."
+
+
+def about_ties(row: DrafterRow) -> dict[str, str]:
+    """A sentence for each drafter that it is tied with."""
+
+    def rest(more: int | None) -> str:
+        if more is None:
+            return "and more are unlikely to"
+        return f"but about {more:,} more like them should"
+
+    return {
+        other: f"These prompts cannot tell it apart from {other}, {rest(more)}."
+        for other, more in row.more_prompts_to_separate.items()
+    }
 
 
 def _about_the_prompts(evidence: Evidence, prompts: list[int], row: DrafterRow) -> list[str]:
@@ -135,10 +185,10 @@ def _about_the_prompts(evidence: Evidence, prompts: list[int], row: DrafterRow) 
     return caveats
 
 
-def _about_the_figure(row: DrafterRow) -> list[str]:
+def _about_the_figure(row: DrafterRow, busy: bool) -> list[str]:
     assert row.speedup
     caveats = []
-    if not row.raced:
+    if not row.raced and not busy:
         raced = f"was raced on only {row.raced_prompts:,} of these prompts" if row.raced_prompts else "was not raced"
         caveats.append(f"It {raced}, so its times are predicted from its score.")
     if drafters.named(row.draft).learns:

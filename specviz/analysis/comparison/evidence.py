@@ -12,7 +12,7 @@ from specviz.analysis.comparison.replay import Passes, Replay
 from specviz.analysis.run import metrics
 from specviz.record.comparison import Candidate, Comparison
 from specviz.record.run import Lane
-from specviz.record.scores import Answer, Score
+from specviz.record.scores import DIGITS, Answer, Score
 from specviz.record.thinking import ends_thinking
 from specviz.request.prompts import Prompt
 from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
@@ -40,6 +40,13 @@ class DrafterEvidence:
     replay: Replay | None = None
     predicted: np.ndarray | None = None  # [compared prompts, lengths, fields]
     _passes: dict[int, Passes] = field(default_factory=dict)
+
+    def agreement(self, prompts: list[int]) -> float | None:
+        """Unlike alpha, it counts every token, so it does not change with the draft length."""
+        if not self.replay:
+            return None
+        accepted = "".join(self.scores[prompt].kept for prompt in prompts)
+        return 1 - accepted.count(DIGITS[0]) / len(accepted)
 
     def passes(self, length: int) -> Passes:
         assert self.replay

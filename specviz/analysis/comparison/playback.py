@@ -39,6 +39,8 @@ class Playback:
         setup = replace(
             comparison.setup, drafter=candidate.drafter, draft_path=candidate.path, draft_bytes=candidate.weight_bytes
         )
+        if comparison.busy:
+            setup.idle_draft_costs, plain = candidate.idle_costs, replace(plain, busy=True)
         return Run(SavedSettings.of(request), setup, prompt_tokens, plain, ours)
 
     def _speculative_lane(self, answer: Answer, score: Score, length: int) -> Lane:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from specviz.analysis import intervals, theory
@@ -56,7 +57,10 @@ class DrafterRow(AtLength):
     guesses_per_pass: float | None = None
     identical_prompts: int = 0
     identical: bool | None = None
+    agreement: float | None = None  # the share of all tokens that it would draft first, whatever the draft length
+    more_prompts: int | None = None  # that should settle whether it gains, where that is open
     tied_with: list[str] = field(default_factory=list)
+    more_prompts_to_separate: dict[str, int | None] = field(default_factory=dict)  # for each of those
     by_length: dict[int, AtLength] = field(default_factory=dict)
     tokens_per_pass_by_length: dict[int, float | None] = field(default_factory=dict)
     measured: dict[int, float] = field(default_factory=dict)  # speed-up by draft length
@@ -77,9 +81,16 @@ def rank(evidence: Evidence, prompts: list[int]) -> list[DrafterRow]:
     standing = [(line.row, line.sample) for line in lines if line.sample]
     for (ours, sample), (theirs, other) in itertools.combinations(standing, 2):
         if not sample.differs_from(other):
-            ours.tied_with.append(theirs.draft)
-            theirs.tied_with.append(ours.draft)
+            more = sample.more_prompts(partial(sample.differs_from, other))
+            for row, rival in ((ours, theirs), (theirs, ours)):
+                row.tied_with.append(rival.draft)
+                row.more_prompts_to_separate[rival.draft] = more
     return [line.row for line in lines]
+
+
+def settles(interval: list[float] | None) -> bool:
+    """Whether it says to use a drafter or not to."""
+    return intervals.outcome(interval) == "faster" or intervals.rules_out_a_gain(interval)
 
 
 def _figures(length: DraftLength, sample: Sample, beside: Sample | None = None, scale: float = 1.0) -> AtLength:
@@ -124,13 +135,15 @@ class _Line:
             self._add_lengths(self.sample)
 
     def _sample(self, length: DraftLength, raced: bool, prompts: list[int]) -> Sample:
-        return Sample(self._evidence, self._evidence.each_prompt(self._entry, length, raced, prompts), prompts, raced)
+        each_prompt = self._evidence.each_prompt(self._entry, length, raced, prompts)
+        return Sample(self._evidence, each_prompt, prompts, length, raced)
 
     def _at(self, length: Any) -> AtLength:
         race, score = self._raced.get(length), self._scored.get(length)
         if race is None:
             return _figures(length, self._scored[length])
-        return replace(_figures(length, race), prediction_error=score.speedup / race.speedup - 1 if score else None)
+        error = score.speedup / race.speedup - 1 if score and race.raced else None
+        return replace(_figures(length, race), prediction_error=error)
 
     def _length(self) -> Any:
         comparison, raced, scored = self._evidence.comparison, self._raced, self._scored
@@ -153,7 +166,10 @@ class _Line:
             sums.plain_seconds / len(prompts),
         )
         row.guesses_per_pass = sums.drafted / sums.passes
-        if row.raced:
+        row.agreement = self._entry.agreement(prompts)
+        if not settles(row.speedup_interval):
+            row.more_prompts = sample.more_prompts(lambda growth: settles(sample.interval(growth=growth)))
+        if row.draft_length in self._raced:
             row.identical_prompts, row.identical = int(sums.identical), sums.identical == len(prompts)
         groups = {name: on(group) for name, group in evidence.by_category(prompts).items()}
         row.by_category = {name: float(counts.speedup(group)) for name, group in groups.items()}
@@ -166,7 +182,7 @@ class _Line:
         sound = sorted(set(prompts) - set(evidence.looping(prompts)))
         row.gains_without_loops = len(sound) == len(prompts) and row.outcome == "faster"
         if 0 < len(sound) < len(prompts):
-            rest = self._sample(row.draft_length, row.raced, sound)
+            rest = self._sample(row.draft_length, row.draft_length in self._raced, sound)
             row.speedup_without_loops = rest.speedup
             row.gains_without_loops = intervals.outcome(rest.interval()) == "faster"
         row.acceptance_by_position, missed = evidence.guesses(self._entry, row.draft_length, prompts)
@@ -191,7 +207,9 @@ class _Line:
         }
         row.predicted = {k: figures.speedup for k, figures in predicted.items() if figures.speedup}
         row.predicted_speedup = score.speedup if (score := self._scored.get(row.draft_length)) else None
-        row.measured = {k: figures.speedup for k, figures in raced.items() if k != "auto" and figures.speedup}
+        row.measured = {
+            k: figures.speedup for k, figures in raced.items() if k != "auto" and figures.speedup and figures.raced
+        }
         row.intervals = {k: figures.speedup_interval for k, figures in raced.items() if figures.speedup_interval}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from specviz.analysis.comparison import served
+from specviz.analysis.comparison import pricing, served
 from specviz.analysis.comparison.advice import Advice, about_ties, advise, by_preference
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import LONGEST_TEXT, AtLength, DrafterRow, rank
@@ -16,12 +16,14 @@ from specviz.request.history import started_from
 Report = dict[str, Any]
 
 MOST_SLICES = 50
+DOUBTS = {"same": "the same", "unknown": "not known yet"}
 COLUMNS = (
     "Draft length",
     "Speed-up",
     "95% interval",
     "Basis",
     "Decode speed-up",
+    "Agreement",
     "Alpha",
     "Accepted",
     "Acceptance length",
@@ -34,19 +36,19 @@ CSV_COLUMNS = (
     "draft draft_length speedup speedup_low speedup_high alpha acceptance_rate tokens_per_pass draft_cost "
     "extra_bytes drafting_share identical prompts error target hardware "
     "raced decode_speedup predicted_speedup prediction_error by_category finished verdict savings caveats outcome "
-    "category"
+    "category agreement decision"
 )
 
 
 def report(comparison: Comparison, category: str | None = None) -> Report:
-    evidence = Evidence(served.priced(comparison))
+    evidence = Evidence(pricing.priced(comparison))
     prompts = evidence.prompts if category is None else evidence.by_category(evidence.prompts).get(category, [])
     return _report(evidence, prompts, category, advise_each=False)
 
 
 def slices(comparison: Comparison) -> list[Report]:
     """The report, and then one for each of the largest categories. Each row has the advice if it is the best left."""
-    evidence = Evidence(served.priced(comparison))
+    evidence = Evidence(pricing.priced(comparison))
     groups = list(evidence.by_category(evidence.prompts).items())
     largest = sorted(groups, key=lambda group: -len(group[1]))[:MOST_SLICES] if len(groups) > 1 else []
     return [
@@ -56,15 +58,15 @@ def slices(comparison: Comparison) -> list[Report]:
 
 def _report(evidence: Evidence, prompts: list[int], category: str | None, advise_each: bool) -> Report:
     comparison, rows = evidence.comparison, rank(evidence, prompts)
-    preferred = by_preference(rows)
+    preferred = by_preference(rows) if comparison.served or pricing.has_times(comparison) else rows
     advice = _advice(evidence, prompts, preferred[0])
     if advice.draft:
-        advice.caveats[:0] = about_ties(preferred[0])
+        advice.caveats[:0] = about_ties(preferred[0]).values()
     sizes = {name: len(group) for name, group in evidence.by_category(prompts).items()}
     return {
         "rows": [
-            asdict(served.shown(comparison, row))
-            | ({"advice": asdict(_advice(evidence, prompts, row))} if advise_each else {})
+            asdict(pricing.shown(comparison, row))
+            | ({"advice": asdict(_advice(evidence, prompts, row)), "ties": about_ties(row)} if advise_each else {})
             for row in rows
         ],
         **asdict(advice),
@@ -75,6 +77,7 @@ def _report(evidence: Evidence, prompts: list[int], category: str | None, advise
         "skipped": [asdict(skip) for skip in comparison.skipped if category is None],
         "finished": comparison.finished,
         "seed": comparison.settings.seed,
+        "busy": bool(comparison.busy),
         "prompts": len(prompts),
         "asked": len(comparison.prompts),
         "category": category,
@@ -100,21 +103,22 @@ def cells(row: dict[str, Any]) -> list[str]:
     interval, cost, writing, error = (
         row[key] for key in ("speedup_interval", "draft_cost", "decode_speedup", "prediction_error")
     )
-    level = row["outcome"] in ("same", "unknown")
-    worded = times if level else times_or_slowdown
+    doubt = DOUBTS.get(row["outcome"])
+    worded = times if doubt else times_or_slowdown
     return [
         str(row["draft_length"]),
-        worded(row["speedup"]) + (", no difference" if interval and level else "") if row["speedup"] else "n/a",
+        worded(row["speedup"]) + (f", {doubt}" if doubt else "") if row["speedup"] else "n/a",
         f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "n/a",
         "predicted" if not row["raced"] else "raced" if error is None else f"raced; prediction {error:+.0%}",
         worded(writing) if writing else "n/a",
+        percent(row["agreement"]),
         percent(row["alpha"]),
         percent(row["acceptance_rate"]),
         f"{row['tokens_per_pass']:.2f}",
         "n/a" if cost is None else f"{cost:.3f}",
         f"+{gigabytes(row['extra_bytes'])}" if row["extra_bytes"] else "none",
         percent(row["drafting_share"]),
-        f"{row['identical_prompts']} of {row['prompts']}" if row["raced"] and row["identical"] is not None else "n/a",
+        f"{row['identical_prompts']} of {row['prompts']}" if row["identical"] is not None else "n/a",
     ]
 
 

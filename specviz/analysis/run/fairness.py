@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from specviz.analysis import intervals
+from specviz.analysis.run.idle import is_busy
 from specviz.analysis.servers import first_token_lead, quicker_first_token, text_loops
 from specviz.host import busy
 from specviz.record.run import Lane, Run
@@ -16,7 +17,7 @@ LEAST_NOISE = 0.05  # in a first token's time, as a logarithm: it includes openi
 
 def no_verdict(run: Run) -> str | None:
     """The cause, as a sentence."""
-    if run.plain.busy or run.speculative.busy:
+    if is_busy(run):
         return busy.NOTE
     return _unfair_servers(run) if run.setup.served else None
 

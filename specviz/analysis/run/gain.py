@@ -24,6 +24,10 @@ class Gain:
     plain_seconds: float  # for as many tokens as the speculative lane wrote
     equal_lengths: bool
 
+    @property
+    def differs(self) -> bool:
+        return self.outcome in ("faster", "slower")
+
 
 def of_run(run: Run) -> Gain | None:
     """None until both lanes have written something, and for a race that says nothing of speculation."""
@@ -31,10 +35,11 @@ def of_run(run: Run) -> Gain | None:
     if speedup is None or no_verdict(run):
         return None
     margin = intervals.PREDICTION if run.reconstructed else _margin(run)
-    interval = None if margin is None else intervals.around(speedup, max(margin, intervals.TIMING))
+    length = "auto" if run.setup.served else run.settings.draft_length  # a server has its own
+    interval = None if margin is None else intervals.around(speedup, max(margin, intervals.TIMING), length)
+    if interval and not hides_passes(run.speculative):
+        interval = intervals.explained_by_drafts(interval, ours.drafted, ours.accepted)
     outcome = intervals.outcome(interval)
-    if not hides_passes(run.speculative) and (not ours.drafted or (outcome == "faster" and not ours.accepted)):
-        outcome = "unknown"  # whatever the clocks say, speculation did not do it
     return Gain(speedup, interval, outcome, speedup * ours.seconds, ours.tokens == Tally.of(run.plain.steps).tokens)
 
 

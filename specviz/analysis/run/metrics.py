@@ -5,15 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from specviz.analysis.run.fairness import no_verdict
 from specviz.record.results import LaneTotals
 from specviz.record.run import UNKNOWN_ID, Lane, Run, Step, Token
 
 RECENT_STEPS = 6  # over which the current throughput is taken
-# The figures of a summary that are unknown, not zero, by how much a server tells.
-UNTOLD: dict[str, tuple[str, ...]] = {"steps": ("draft_seconds",)}
-UNTOLD["totals"] = (*UNTOLD["steps"], "rejected", "discarded", "alpha")
-UNTOLD["timings"] = (*UNTOLD["totals"], "drafted", "accepted", "tokens_per_pass", "target_passes")
 
 
 def ratio(part: float | None, whole: float | None) -> float | None:
@@ -171,53 +166,6 @@ def _compared(*lanes: Lane) -> list[list[tuple[int, Token, int | str]]]:
     if any(token.id == UNKNOWN_ID for tokens in texts for token in tokens):
         return [[(i, token, letter) for i, token in enumerate(tokens) for letter in token.text] for tokens in texts]
     return [[(i, token, token.id) for i, token in enumerate(tokens)] for tokens in texts]
-
-
-def summary(run: Run) -> dict[str, Any]:
-    unfair = no_verdict(run)
-    plain, speculative = Tally.of(run.plain.steps), Tally.of(run.speculative.steps)
-    return {
-        "plain": _lane_summary(run.plain, plain),
-        "speculative": {
-            **_lane_summary(run.speculative, speculative),
-            "drafted": speculative.drafted,
-            "accepted": speculative.accepted,
-            "rejected": speculative.rejected,
-            "discarded": speculative.discarded,
-            "forgiven": sum(bool(token.forgiven) for token in run.speculative.text_tokens()),
-            "acceptance_rate": speculative.acceptance_rate,
-            "alpha": speculative.alpha,
-            "tokens_per_pass": speculative.tokens_per_pass,
-            "acceptance_by_position": acceptance_by_position(run.speculative.steps),
-            "draft_seconds": speculative.draft_seconds,
-            "draft_cost": draft_cost([run.plain], [run.speculative]),
-            **dict.fromkeys(UNTOLD.get(run.setup.served or "", ())),
-        },
-        "speedup": None if unfair else speedup(run),
-        "decode_speedup": None if unfair else decode_speedup([run.plain], [run.speculative]),
-        "identical": identical(run.plain, run.speculative),
-        "first_difference": first_difference(run.plain, run.speculative),
-        "lenient": run.settings.lenient,
-        "seed": run.settings.seed,
-        "prompt_tokens": run.prompt_tokens,
-        "hardware": run.setup.hardware,
-        "target_path": run.setup.target_path,
-        "notes": list(dict.fromkeys(filter(None, [unfair, *run.plain.notes, *run.speculative.notes]))),
-        **({"reconstructed": True} if run.reconstructed else {}),
-    }
-
-
-def _lane_summary(lane: Lane, tally: Tally) -> dict[str, Any]:
-    tokens = lane.text_tokens()
-    return {
-        "token_ids": [token.id for token in tokens],
-        "text": "".join(token.text for token in tokens),
-        "seconds": tally.seconds,
-        "seconds_to_first_token": lane.steps[0].seconds if lane.steps else None,
-        "tokens_per_second": tally.tokens_per_second,
-        "target_passes": tally.passes,
-        "stop_reason": lane.stop_reason,
-    }
 
 
 def time_budget(run: Run) -> dict[str, float]:

@@ -12,6 +12,8 @@ WHY_CHECKING_IS_CHEAP = "the big model must write one token at a time, but can r
 def what_the_lanes_are(run: Run) -> dict[str, str]:
     titles = [kind.title for kind in drafters.NAMED if kind.name == run.settings.draft]
     guesser = titles[0] if titles else "a small model"
+    if not titles and drafters.named(run.settings.draft).learns:
+        guesser = "suffix decoding and a small model"
     if run.setup.served:  # it does not say whether a model, a trained head or a lookup guesses
         guesser = "the server’s drafter"
     return {"plain": "the big model alone", "speculative": f"with {guesser} guessing"}

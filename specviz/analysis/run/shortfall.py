@@ -24,7 +24,7 @@ def why_little_gain(run: Run) -> str | None:
     if speculative.tokens < SHORTEST_ANSWER:
         return f"The answer has only {counted(speculative.tokens, 'token', 'tokens')}, too few for guessing to pay."
     lost = found.outcome == "slower"
-    if found.speedup >= CLEAR_GAIN and speculative.accepted:
+    if found.outcome == "unknown" and speculative.accepted and not 1 / CLEAR_GAIN < found.speedup < CLEAR_GAIN:
         return "The timings were too uneven to tell the lanes apart. Race again with less else running, or more tokens."
     if not lost and (reason := _prefill_dominated(run, speculative)):
         return reason

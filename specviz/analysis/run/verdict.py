@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from specviz.analysis.figures import counted, faster_or_slowdown, percent, speed, times
-from specviz.analysis.run import gain, metrics
+from specviz.analysis.run import gain, idle, metrics
 from specviz.analysis.run.fairness import no_verdict
 from specviz.analysis.run.gain import Gain
 from specviz.analysis.run.metrics import Tally
@@ -59,7 +59,9 @@ def verdict(run: Run) -> Verdict:
     finished = "stopped" not in (run.plain.stop_reason, run.speculative.stop_reason)
     texts = _about_the_texts(run, finished)
     figures = [
-        Figure("speed", "No speed-up", "can be given")
+        _about_idle_speed(run)
+        if idle.is_busy(run)
+        else Figure("speed", "No speed-up", "can be given")
         if unfair
         else _about_the_speed(run, found, speculative, finished),
         _about_the_passes(run, plain, speculative),
@@ -74,18 +76,26 @@ def verdict(run: Run) -> Verdict:
         *texts.notes,
         *(note for note in (*run.plain.notes, *run.speculative.notes) if note != reason),
     ]
+    if idle.is_busy(run) and finished:
+        passes = counted(speculative.passes, "pass", "passes")
+        passes += f" instead of {plain.passes:,}" if speculative.passes != plain.passes else ", like the plain lane"
+        headline = f"{texts.opening} in {passes}" if plain.tokens == speculative.tokens else texts.opening
+        notes[0] = reason = f"{figures[0].value}, {figures[0].caption}. {unfair}"
+        return Verdict(headline, "neutral", figures, reason, notes, _conditions(run))
     if unfair and finished:
         return Verdict("No verdict", "neutral", figures, reason, notes, _conditions(run))
     if not finished or found is None:
         return Verdict("Stopped before the finish", "neutral", figures, reason, notes, _conditions(run))
-    headline = f"{texts.opening}, {'predicted ' if run.reconstructed else ''}{_margin(found)}"
+    headline = f"{texts.opening}, {'predicted ' if run.reconstructed else ''}{_margin(found, bool(run.reconstructed))}"
     tone: Tone = "neutral" if figures[0].tone == "good" and texts.figure.tone == "bad" else figures[0].tone
     return Verdict(headline, tone, figures, reason, notes, _conditions(run))
 
 
-def _margin(found: Gain) -> str:
-    if found.outcome in ("same", "unknown"):
-        return "no difference in speed"
+def _margin(found: Gain, predicted: bool) -> str:
+    if found.outcome == "same":
+        return "to be as fast" if predicted else "at the same speed"
+    if found.outcome == "unknown":
+        return "too close to call" if predicted else f"too {'noisy' if found.interval else 'short'} to tell the speed"
     # Of unequal answers, the shorter would finish first at any speed.
     return faster_or_slowdown(found.speedup) if found.equal_lengths else f"at {times(found.speedup)} the speed"
 
@@ -96,17 +106,26 @@ def _about_the_speed(run: Run, found: Gain | None, speculative: Tally, finished:
     caption = f"{speculative.tokens_per_second:.1f} against {speed(speculative.tokens / found.plain_seconds)}"
     caption += " at equal length" if finished and not found.equal_lengths else ""
     caption += ", predicted" if run.reconstructed else "" if finished else " so far"
-    if found.outcome in ("same", "unknown"):
-        return Figure("speed", "No difference", f"beyond chance: {caption}")
+    if found.outcome == "same":
+        return Figure("speed", "The same speed", caption)
+    if found.outcome == "unknown":
+        caption += f"; anywhere from {' to '.join(map(times, found.interval))}" if found.interval else ""
+        return Figure("speed", "Not known yet", caption)
     return Figure("speed", faster_or_slowdown(found.speedup), caption, "good" if found.outcome == "faster" else "bad")
 
 
+def _about_idle_speed(run: Run) -> Figure:
+    if (estimate := idle.estimated(run)) and (speedup := metrics.speedup(estimate)):
+        return Figure("speed", f"About {faster_or_slowdown(speedup)}", "estimated from this machine’s idle timings")
+    return Figure("speed", "The speed-up is not known yet", "as these models have not been timed on an idle machine")
+
+
 def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
-    """Withheld in a level race, unless it lies so far from that race's speed-up that reading hid a real difference."""
+    """Withheld where the lanes may be equal, unless it lies so far from that race's speed-up that reading hid a real difference."""
     writing = metrics.decode_speedup([run.plain], [run.speculative])
     if not writing or not found:
         return None
-    if found.outcome in ("faster", "slower"):
+    if found.differs:
         return writing
     low, high = found.interval or (0, math.inf)
     guessed = Tally.of(run.speculative.steps).accepted
@@ -229,6 +248,9 @@ def _sampled_at(run: Run) -> str:
 
 def _conditions(run: Run) -> list[Condition]:
     settings, conditions = run.settings, []
+    if idle.is_busy(run):
+        times_are = "times are estimated" if idle.estimated(run) else "it plays pass by pass, untimed"
+        conditions.append(Condition(f"Busy machine: {times_are}", "bad"))
     if run.reconstructed:
         conditions.append(Condition("Reconstructed, not raced: times are predicted", "bad"))
     if run.setup.served:

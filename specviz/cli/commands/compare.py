@@ -20,7 +20,11 @@ from specviz.record.comparison import FORMAT, Comparison, Source
 def add_flags(command: ArgumentParser) -> None:
     flags.add_models(command, several=True)
     command.add_argument(
-        "--prompts", "--messages", default="quick", metavar="FILE|SUITE", help="default: the quick suite"
+        "--prompts",
+        "--messages",
+        default=plan.DEFAULT_SUITE,
+        metavar="FILE|SUITE",
+        help="default: the %(default)s suite",
     )
     prompt_command.add_parsing_flags(command)
     command.add_argument("--limit", type=int, metavar="N", help="use only N prompts, spread over the categories")

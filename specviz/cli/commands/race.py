@@ -5,7 +5,7 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.backends.local import LocalBackend
 from specviz.cli import flags, server_flags, terminal
 from specviz.cli.commands.prompts import add_encoding_flag
@@ -73,6 +73,7 @@ def _follow(source: Generator[events.RaceEvent, None, None], options: Namespace)
                             print_step(event.step)
         except (KeyboardInterrupt, SpecvizError):
             if raced and (raced.plain.steps or raced.speculative.steps):
+                saving.keep(raced)
                 _print(raced, options)
             raise
         assert raced
@@ -80,4 +81,4 @@ def _follow(source: Generator[events.RaceEvent, None, None], options: Namespace)
 
 
 def _print(raced: runs.Run, options: Namespace) -> None:
-    terminal.print_json(metrics.summary(raced)) if options.json else print_result(raced)
+    terminal.print_json(summarize(raced)) if options.json else print_result(raced)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.engine import hardware
 from specviz.engine.bench import subjects
 from specviz.engine.bench.subjects import Subject
@@ -139,7 +139,7 @@ def _insist_on_the_nf4_kernel(model: Model) -> None:
 
 
 def _agreed_race(target: Model, draft: Model, tokens: int) -> dict[str, Any]:
-    summary = metrics.summary(subjects.race(target, draft, tokens))
+    summary = summarize(subjects.race(target, draft, tokens))
     _require(summary["identical"], "the two lanes wrote different texts")
     _require(summary["speculative"]["accepted"] > 0, "no guess was kept")
     return summary

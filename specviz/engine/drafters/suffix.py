@@ -188,6 +188,9 @@ class CopyingOrElse(Copying):
         self.note = self._fallback.note or self.note
         return draft
 
+    def warm(self, longest: int) -> None:
+        self._fallback.warm(longest)
+
     def prefill_chunk(self, prompt: list[int]) -> bool:
         return self._fallback.prefill_chunk(prompt)
 

@@ -14,6 +14,7 @@ from specviz.engine.decoding.scheduler import Scheduler
 from specviz.engine.drafters import load_drafter
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore
+from specviz.engine.paths import costs
 from specviz.engine.text import TokenizedPrompt
 from specviz.host import busy
 from specviz.record.comparison import Candidate
@@ -30,6 +31,7 @@ def race_events(store: ModelStore, request: Request) -> Generator[RaceEvent, Non
         request.conversation
     )  # first, as one that is too long should not cost the draft's download
     draft = yield from load_drafter(request.drafter.name, Placement(store, request, target))
+    yield from costs.replace_busy_timings([target, draft.model])
     yield from race_models(request, prompt, target, draft)
 
 
@@ -45,11 +47,11 @@ def race_models(
     with Scheduler(clock) as lanes:
         plain = lanes.enter(request.decoding, request.sampling, prompt, target)
         lanes.enter(request.decoding, request.sampling, prompt, target, draft)
-        watch = busy.Watch(cores_needed(target))
+        watch = busy.Watch(hardware.cores_needed(target.device))
         yield from lanes.prefill()
         yield Run(
             SavedSettings.of(request),
-            describe_setup(target, draft.describe(target.vocabulary, target.vocab_size)),
+            describe_setup(target, describe_drafter(draft, target)),
             len(prompt.ids),
             Lane(notes=list(plain.lane.notes)),
             rendered_prompt=rendered_prompt(prompt),
@@ -58,8 +60,12 @@ def race_models(
             yield replace(stepped, busy=True) if not lanes.running and watch.too_busy() else stepped
 
 
-def cores_needed(target: Model) -> int:
-    return torch.get_num_threads() if target.device.type == "cpu" else 1
+def describe_drafter(source: DraftSource, target: Model) -> Candidate:
+    """A trained head has no timings of its own, and a drafter with no weights needs none."""
+    candidate, model = source.describe(target.vocabulary, target.vocab_size), source.model
+    if target.costs_are_idle and (model.costs_are_idle if model else not source.weight_bytes):
+        candidate.idle_costs = [model.pass_costs[0], model.pass_costs[-1]] if model else []
+    return candidate
 
 
 def rendered_prompt(prompt: TokenizedPrompt) -> str | None:
@@ -84,4 +90,5 @@ def describe_setup(target: Model, draft: Candidate | None = None) -> Setup:
         pass_costs=list(target.pass_costs),
         target_bytes=target.weight_bytes,
         draft_bytes=draft.weight_bytes if draft else 0,
+        idle_draft_costs=draft.idle_costs if draft else None,
     )

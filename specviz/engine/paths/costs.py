@@ -1,15 +1,17 @@
 """What a pass of a model costs, by its width and by the number of users in it."""
 
 import statistics
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
 
 import numpy as np
 import torch
 
-from specviz.engine.hardware import describe, time_call
+from specviz.engine.hardware import cores_needed, describe, time_call
 from specviz.engine.model import Model
+from specviz.host import busy
 from specviz.host.disk_cache import DiskCache
 from specviz.record.events import Progress, Work
 from specviz.record.run import PassCost
@@ -17,23 +19,44 @@ from specviz.version import __version__
 
 DRAFTING_WIDTHS = range(1, 14)  # every one, as a kernel's cost can jump between any two
 CONTEXT = 16  # tokens already in the cache while a pass is timed
-DRIFT = 1.4  # between two timings of one pass, beyond which one of them was on a busy machine
+DRIFT = 1.4  # between two timings of one pass, beyond which the machine has changed
+GLANCE_SECONDS = 0.1
 
 
-def for_drafting(model: Model) -> Work[list[PassCost]]:
-    """On a CPU these take seconds, so they are kept, and used again if two fresh timings bear them out."""
-    if model.cache_key is None:
-        return (yield from measure(model, DRAFTING_WIDTHS, repeats=2))
-    key = ("pass costs", __version__, model.cache_key, model.path.name, describe(model.device))
-    if (kept := DiskCache().read(key)) is not None:
-        costs = [PassCost(1, *timed) for timed in enumerate(kept.view(np.float64).tolist(), 1)]
-        probed = [costs[0], costs[len(costs) // 2]]
-        fresh = yield from measure(model, [cost.width for cost in probed], repeats=1)
-        if all(1 / DRIFT < now.seconds / then.seconds < DRIFT for now, then in zip(fresh, probed, strict=True)):
-            return costs
-    costs = yield from measure(model, DRAFTING_WIDTHS)
-    list(DiskCache().write(key, np.array([cost.seconds for cost in costs]).view(np.uint8)))
-    return costs
+def refresh(model: Model) -> Work[None]:
+    """Gives the model its pass costs. Timings from an idle machine are never replaced by those from a busy one.
+
+    On a CPU they take seconds, so idle ones are cached, and used again unless two fresh idle timings contradict them.
+    """
+    key = ("idle pass costs", __version__, model.cache_key, model.path.name, describe(model.device))
+    cached = DiskCache().read(key) if model.cache_key else None
+    if cached is not None:
+        model.pass_costs = [PassCost(1, *timed) for timed in enumerate(cached.view(np.float64).tolist(), 1)]
+        model.costs_are_idle, probed = True, [model.pass_costs[0], model.pass_costs[len(model.pass_costs) // 2]]
+        fresh, idle = yield from _watched(model, [cost.width for cost in probed], repeats=1)
+        ratios = (now.seconds / then.seconds for now, then in zip(fresh, probed, strict=True))
+        if not idle or all(1 / DRIFT < ratio < DRIFT for ratio in ratios):
+            return
+    costs, idle = yield from _watched(model, DRAFTING_WIDTHS, repeats=3 if model.cache_key else 2)
+    if idle or not model.costs_are_idle:
+        model.pass_costs, model.costs_are_idle = costs, idle
+    if idle and model.cache_key:
+        list(DiskCache().write(key, np.array([cost.seconds for cost in costs]).view(np.uint8)))
+
+
+def replace_busy_timings(models: Iterable[Model | None]) -> Work[None]:
+    """Times again each model that was timed under load, if the machine now looks idle."""
+    for model in models:
+        if model and not model.costs_are_idle:
+            watch = busy.Watch(cores_needed(model.device))
+            time.sleep(GLANCE_SECONDS)
+            if watch.was_idle():
+                yield from refresh(model)
+
+
+def _watched(model: Model, widths: Sequence[int], repeats: int) -> Work[tuple[list[PassCost], bool]]:
+    watch = busy.Watch(cores_needed(model.device))
+    return (yield from measure(model, widths, repeats=repeats)), watch.was_idle()
 
 
 @torch.inference_mode()

@@ -17,7 +17,7 @@ def warm_up(model: Model) -> Work[None]:
     if not model.tuned:
         yield from tune(model)
     if not model.pass_costs:
-        model.pass_costs = yield from costs.for_drafting(model)
+        yield from costs.refresh(model)
 
 
 @torch.inference_mode()

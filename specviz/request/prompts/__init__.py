@@ -43,7 +43,7 @@ def suites() -> dict[str, list[Prompt]]:
     tickets = [Prompt(text, "tickets", (system, {"role": "user", "content": text})) for text in repetitive["prompts"]]
     own = {name: [Prompt(text, name) for text in texts] for name, texts in written.items()}
     in_turn = [prompt for row in zip(*own.values(), strict=True) for prompt in row]
-    return {"quick": in_turn[: len(own)], **own, "all": in_turn, "tickets": tickets}
+    return {"varied": in_turn[: 2 * len(own)], "quick": in_turn[: len(own)], **own, "all": in_turn, "tickets": tickets}
 
 
 def load(source: str, column: str | None = None, encoding: str | None = None, flags: bool = False) -> PromptFile:

@@ -8,7 +8,7 @@ from typing import Any
 
 import gradio as gr
 
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.errors import SpecvizError
 from specviz.record.settings import SavedSettings
 from specviz.request.settings import DEFAULTS
@@ -23,7 +23,7 @@ def build(service: Service) -> dict[int, Objection]:
         """Race plain against speculative decoding, and return the run's summary: both texts, their speeds,
         acceptance, `speedup` and `identical`. Outputs before the last are summaries so far, or empty while loading."""
         live = LiveRace(service.request(**signature.bind(*values).arguments))
-        updates = stream(live.updates(service.backend), lambda: metrics.summary(live.run) if live.run else {})
+        updates = stream(live.updates(service.backend), lambda: summarize(live.run) if live.run else {})
         with closing(updates):
             for update in updates:
                 if update["status"]["state"] == "error":

@@ -10,6 +10,7 @@ from specviz.errors import SpecvizError, TokenExpired
 from specviz.record.events import Progress
 
 DEVICE = "device"  # everything that uses a model shares this queue
+LONGEST_REST = 1.0  # seconds between two views, however slow they are to make
 
 Update = dict[str, Any]
 
@@ -33,7 +34,7 @@ def stream(
                     sent = _update("running", snapshot(), update)
                     # Long runs are costly to view. One slow view alone is a hiccup, such as a garbage collection.
                     earlier, cost = cost, time.monotonic() - now
-                    due = now + max(gap, 10 * min(earlier, cost))
+                    due = now + max(gap, min(10 * min(earlier, cost), LONGEST_REST))
                     yield sent
     except SpecvizError as error:
         yield _update("error", snapshot(), Progress(str(error)), expired=isinstance(error, TokenExpired))

@@ -8,7 +8,7 @@ import gradio as gr
 
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
-from specviz.comparing.plan import BEST, CONFIRM, DEFAULT_OPTIONS
+from specviz.comparing.plan import BEST, CONFIRM, DEFAULT_OPTIONS, DEFAULT_SUITE
 from specviz.errors import SpecvizError
 from specviz.record import comparison as comparisons
 from specviz.recordings import recorded
@@ -51,7 +51,7 @@ def build(service: Service) -> Offer:
     panel = browser.mount("compare/compare_tab.js", elem_id="sv-compare")
 
     def asked_for(values: Values) -> comparisons.Comparison:
-        drafts, choice = values.get("drafts", _ticked(service)), values.get("prompts", {"suite": "quick"})
+        drafts, choice = values.get("drafts", _ticked(service)), values.get("prompts", {"suite": DEFAULT_SUITE})
         options = {name: value for name, value in forms.parse(fields, values).items() if name != "fresh"}
         return planned(service, drafts, choice, **options)
 

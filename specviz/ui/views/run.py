@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from specviz.analysis import savings, theory
-from specviz.analysis.run import gain, metrics
+from specviz.analysis.run import gain, idle, metrics
 from specviz.analysis.run.narration import WHY_CHECKING_IS_CHEAP, cost_of_checking, instructive_pass, what_the_lanes_are
 from specviz.analysis.run.verdict import about_lenience, shown_decode_speedup, verdict
 from specviz.record import formats
@@ -29,19 +29,24 @@ def head(run: Run) -> View:
 
 
 def lane_view(lane: Lane) -> View:
+    return {"steps": formats.to_data(lane.steps), "points": _points(lane)}
+
+
+def _points(lane: Lane) -> list[dict[str, float | None]]:
     series = metrics.Series()
-    return {"steps": formats.to_data(lane.steps), "points": [series.add(step) for step in lane.steps]}
+    return [series.add(step) for step in lane.steps]
 
 
 def reading(run: Run) -> View:
     """All that changes as a run grows, other than its steps."""
     tally, found = metrics.Tally.of(run.speculative.steps), gain.of_run(run)
-    prompt_speed, answer_speed = metrics.prefill_and_decode_speeds(run)
+    timed, clock = idle.shown(run)
+    prompt_speed, answer_speed = metrics.prefill_and_decode_speeds(run) if clock == "measured" else (None, None)
     lanes: dict[str, Lane] = {name: getattr(run, name) for name in LANES}
     return {
         "verdict": asdict(verdict(run)),
         "lanes": what_the_lanes_are(run),
-        "checking": {"why": WHY_CHECKING_IS_CHEAP, "measured": cost_of_checking(run)},
+        "checking": {"why": WHY_CHECKING_IS_CHEAP, "measured": cost_of_checking(timed)},
         "instructive": instructive_pass(run),
         "outcome": found.outcome if found else "unknown",
         "decode_speedup": shown_decode_speedup(run, found),
@@ -51,13 +56,21 @@ def reading(run: Run) -> View:
         "ends": {name: _end(lane) for name, lane in lanes.items()},
         "difference": metrics.first_difference(run.plain, run.speculative),
         "alpha": tally.alpha,
-        "draft_cost": metrics.draft_cost([run.plain], [run.speculative]),
+        "clock": clock,
+        "retimed": None if timed is run else {name: _times(getattr(timed, name)) for name in LANES},
+        "draft_cost": metrics.draft_cost([timed.plain], [timed.speculative]),
         "draft_length": metrics.ratio(tally.drafted, tally.drafting_passes),
-        "pass_costs": theory.checking_costs(run.setup.pass_costs),
-        "timed_passes": formats.to_data(theory.rising(run.setup.pass_costs)),
+        "pass_costs": theory.checking_costs(timed.setup.pass_costs),
+        "timed_passes": formats.to_data(theory.rising(timed.setup.pass_costs)),
         "prompt_speed": prompt_speed,
         "answer_speed": answer_speed,
     }
+
+
+def _times(lane: Lane) -> View:
+    """What the page shows in place of a busy race's own times, which stay in its steps to be saved."""
+    seconds = [{"draft_seconds": step.draft_seconds, "target_seconds": step.target_seconds} for step in lane.steps]
+    return {"seconds": seconds, "points": _points(lane)}
 
 
 def _end(lane: Lane) -> View:

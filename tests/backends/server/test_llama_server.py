@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM
 
 from specviz import cli
 from specviz.analysis.comparison import recipes
-from specviz.analysis.run import metrics
+from specviz.analysis.run.summary import summarize
 from specviz.analysis.traffic.report import report
 from specviz.backends.server import address
 from specviz.backends.server.engine import meeting
@@ -67,7 +67,7 @@ def its_own(server, prompt, tokens=20, raw=False):
 )
 def test_our_counts_equal_its_own(servers, prompt, raw, ending):
     run, own = race(servers, prompt, raw=raw), its_own(servers[1], prompt, raw=raw)
-    ours, timings, [choice] = metrics.summary(run)["speculative"], own["timings"], own["choices"]
+    ours, timings, [choice] = summarize(run)["speculative"], own["timings"], own["choices"]
     assert (ours["drafted"], ours["accepted"]) == (timings["draft_n"], timings["draft_n_accepted"])
     assert ours["accepted"] > 0 and len(run.speculative.text_tokens()) == timings["predicted_n"]
     # A stream never sends a last token that is only part of a character. Whether there is one depends on the CPU.
@@ -168,4 +168,4 @@ def test_its_router_races_two_of_its_models_at_one_address_and_asks_which(files,
         facts = [events.finish(meeting(side)).facts for side in sides]
         run = events.collect(ServerBackend(*sides).race(request))
     assert [(each.speculates, each.slots) for each in facts] == [(False, 1), (True, 1)] and facts[0].weights
-    assert metrics.summary(run)["speculative"]["accepted"] and metrics.summary(run)["speedup"]
+    assert summarize(run)["speculative"]["accepted"] and summarize(run)["speedup"]

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from specviz.analysis.run import metrics
 from specviz.analysis.run.fairness import no_verdict
+from specviz.analysis.run.summary import summarize
 from specviz.analysis.servers import text_loops
 from specviz.backends.server import address
 from specviz.backends.server.address import Server
@@ -60,7 +61,7 @@ def test_vllm_tokens_are_coloured_from_its_counts_and_no_failed_guess_is_invente
     assert [token.text for token in run.speculative.text_tokens()] == (engines.WORDS * 3)[:21]
     failures = [token for step in run.speculative.steps for token in step.tokens if not token.in_text]
     assert {(token.id, token.text, token.target_prob) for token in failures} == {(UNKNOWN_ID, "", None)}
-    summary = metrics.summary(run)
+    summary = summarize(run)
     assert summary["identical"] and not summary["notes"] and summary["prompt_tokens"] == engines.PROMPT_TOKENS
     assert (run.setup.served, run.settings.target, run.plain.stop_reason) == ("steps", "big", "length")
 
@@ -163,7 +164,7 @@ def test_stop_keeps_what_the_running_lane_had_sent(kind, lane):
         racing.close()
     assert "".join(token.text for token in stopped.text_tokens()) == sent and stopped.stop_reason == "stopped"
     assert FORMAT.parse(formats.to_json(FORMAT.document(run)).encode()) == run
-    assert not lane or metrics.summary(run)["speculative"]["drafted"] is None
+    assert not lane or summarize(run)["speculative"]["drafted"] is None
 
 
 @pytest.mark.parametrize(("name", "scheme"), [("http_proxy", "http"), ("all_proxy", "http"), ("ALL_PROXY", "socks5")])
@@ -244,7 +245,7 @@ def test_a_strange_field_costs_only_its_figure():
     strange = '{"choices": [{"delta": 7, "token_ids": "x", "finish_reason": "stop"}], "usage": 3, "metrics": [1]}'
     with engines.pair(fault=lambda number, body: strange) as servers:
         run = race(*servers)
-    assert metrics.summary(run)["speculative"]["text"] == engines.text(6)
+    assert summarize(run)["speculative"]["text"] == engines.text(6)
 
 
 def test_a_lane_that_ends_in_the_field_for_reasoning_says_so():

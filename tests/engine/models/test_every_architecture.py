@@ -50,7 +50,7 @@ STAY_FLOAT |= {"emu3": "vqmodel", "zamba": "x_proj_weight"}
 @pytest.fixture
 def store(monkeypatch):
     """Dropping a store is far quicker than evicting from one."""
-    monkeypatch.setattr(costs, "for_drafting", lambda model: costs.measure(model, [1, 2], repeats=1))
+    monkeypatch.setattr(costs, "DRAFTING_WIDTHS", [1, 2])
     store = ModelStore()
     store.preparer = tiny.STORE.preparer
     return store

@@ -5,6 +5,7 @@ import { Compared } from "../../../specviz/ui/static/js/compare/compared.js";
 const advice = (draft) => ({ verdict: `Use ${draft}`, draft, caveats: ["One user."] });
 const row = (draft, speedup, tied) => ({
   ...{ draft, speedup, draft_length: 4, raced: true, scored: true, tied_with: tied, advice: advice(draft) },
+  ties: Object.fromEntries(tied.map((other) => [other, `These prompts cannot tell it apart from ${other}.`])),
   by_length: { 2: { draft_length: 2, speedup: speedup - 0.1, raced: false } },
 });
 const part = (prompt) =>

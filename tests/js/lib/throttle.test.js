@@ -53,3 +53,7 @@ test("running it now, or cancelling it, drops the run that was planned", (t) => 
   }
   assert.equal(work.mock.callCount(), 1);
 });
+
+test("however slow the work is, it never rests for long", async (t) => {
+  assert.deepEqual(await starts(t, [900, 900, 900, 900], { share: 0.04 }), [0, 900, 2100, 3300]);
+});

@@ -1,6 +1,9 @@
 import json
 from collections import Counter
 
+import re
+from dataclasses import replace
+
 import pytest
 import served
 import tiny
@@ -9,6 +12,7 @@ from playwright.sync_api import expect
 from sight import expect_to_read
 
 import specviz
+from specviz.engine.models.store import ModelStore
 from specviz.host import busy
 
 
@@ -39,16 +43,31 @@ def test_a_race_streams_into_both_panes_and_saves_as_it_ran(visit, tmp_path):
 
 
 @pytest.mark.long
-def test_a_race_on_a_busy_machine_has_no_speed_up_on_the_page_or_in_its_file(visit, monkeypatch, tmp_path):
+@pytest.mark.parametrize("idle_timings", [True, False])
+def test_a_race_on_a_busy_machine_shows_its_passes_and_none_of_its_own_times(visit, monkeypatch, tmp_path, idle_timings):
     page = visit("?prompt=a&max_new_tokens=12")
     with monkeypatch.context() as patch:
         patch.setattr(busy.Watch, "too_busy", lambda watch: True)
+        patch.setattr(busy.Watch, "was_idle", lambda watch: False)
+        patch.setattr(ModelStore, "draft", timed_when(idle_timings))
+        patch.setattr("specviz.engine.decoding.loop.Stopwatch.stop", lambda watch: (0.0, 77.0))
         run_until(page, "Race")
     for _ in ("as it ends", "as it was kept"):
-        expect_to_read(page.locator("[data-verdict] .sv-final h2"), "No verdict", exactly=True)
-        expect_to_read(page.locator("[data-verdict]"), "too busy to time")
-        assert specviz.load(download(page, "Download", tmp_path / "run.json")).summary()["speedup"] is None
+        expect_to_read(page.locator("[data-verdict] .sv-final h2"), "Same answer in")
+        expect_to_read(page.locator("[data-verdict]"), "idle timings" if idle_timings else "not known yet")
+        shown = page.locator(".sv-player:visible").inner_text()
+        assert not re.search(r"\d s\b", shown) if not idle_timings else "77.0 s" not in shown and "924.0 s" not in shown
+        expect(page.locator("[data-chart=throughput]:visible")).to_have_count(int(idle_timings))
+        saved = specviz.load(download(page, "Download", tmp_path / "run.json")).summary()
+        assert (saved["speedup"], saved["plain"]["seconds"]) == (None, 12 * 77)
         page.reload()
+
+
+def timed_when(idle, load=ModelStore.draft):
+    def draft(*given):
+        return replace((yield from load(*given)), costs_are_idle=idle)
+
+    return draft
 
 
 @pytest.mark.long

@@ -6,6 +6,7 @@ import shutil
 import sys
 import warnings
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -263,16 +264,28 @@ def test_packed_weights_are_reused_unless_they_or_the_checkpoint_have_changed(mo
     assert load_afresh(folder) == (logits(tiny.model(tiny.folder(seed=1), quantization="int8")).tolist(), True)
 
 
+def timed_at(monkeypatch, model, seconds, idle=True):
+    monkeypatch.setattr(costs, "time_call", lambda call, device: seconds)
+    monkeypatch.setattr(costs.busy.Watch, "was_idle", lambda watch: idle)
+    events.finish(costs.refresh(model))
+    assert [cost.width for cost in model.pass_costs] == list(range(1, 14))
+    return {cost.seconds for cost in model.pass_costs}, model.costs_are_idle
+
+
 def test_kept_timings_are_used_only_while_fresh_ones_bear_them_out(monkeypatch):
-    model, seconds = tiny.model(tiny.folder(seed=45), quantization="int8"), [50.0]
-    monkeypatch.setattr(costs, "time_call", lambda call, device: seconds[0])
+    model = tiny.model(tiny.folder(seed=45), quantization="int8")
+    assert [timed_at(monkeypatch, model, seconds)[0] for seconds in (50, 55, 20)] == [{50}, {50}, {20}]
 
-    def timed_at(now):
-        seconds[0] = now
-        return [(cost.width, cost.seconds) for cost in events.finish(costs.for_drafting(model))]
 
-    assert timed_at(50.0) == timed_at(55.0) == [(width, 50.0) for width in range(1, 14)]
-    assert timed_at(20.0) == [(width, 20.0) for width in range(1, 14)]
+def test_timings_under_load_are_never_cached_and_never_replace_idle_ones(monkeypatch):
+    monkeypatch.setattr(costs.busy.Watch, "was_idle", lambda watch: False)
+    model = tiny.model(tiny.folder(seed=46), quantization="int8")
+    assert [timed_at(monkeypatch, model, seconds, idle=False) for seconds in (90, 80)] == [({90}, False), ({80}, False)]
+    monkeypatch.setattr(costs, "time_call", lambda call, device: 70)
+    monkeypatch.setattr(costs.busy.Watch, "was_idle", lambda watch: True)
+    events.finish(costs.replace_busy_timings([model, None]))
+    as_in_a_new_process = replace(model, pass_costs=[], costs_are_idle=False)
+    assert timed_at(monkeypatch, as_in_a_new_process, 500, idle=False) == ({70}, True)
 
 
 def test_a_high_limit_on_the_length_changes_no_bit():

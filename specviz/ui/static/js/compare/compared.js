@@ -81,9 +81,9 @@ export class Compared {
     const draft = slice.preference.find((/** @type {string} */ name) => !choice.removed.has(name));
     const best = slice.rows.find((row) => row.draft === draft);
     if (!best?.advice) return draft === slice.preference[0] ? slice : null;
-    const tied = best.tied_with.filter((/** @type {string} */ draft) => !choice.removed.has(draft));
-    const tie =
-      best.advice.draft && tied.length ? [`These prompts cannot tell it apart from ${tied.join(" or ")}.`] : [];
+    /** @type {string[]} */
+    const tied = best.advice.draft ? best.tied_with : [];
+    const tie = tied.filter((other) => !choice.removed.has(other)).map((other) => best.ties[other]);
     return { ...best.advice, caveats: [...tie, ...best.advice.caveats] };
   }
 

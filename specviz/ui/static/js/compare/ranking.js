@@ -14,6 +14,10 @@ const HEADINGS = [
     "Where the speed-up is likely to lie on more prompts like these, allowing for picking the best. The upright line is plain speed.",
   ],
   ["Acceptance length", "Tokens gained for each pass of the target. It carries over to other engines and hardware."],
+  [
+    "Agreement",
+    "The share of the target’s tokens that it would guess. It says which guesses best, at any draft length.",
+  ],
   ["Decode speed-up", "The speed-up with reading the prompt left out, since no draft shortens that."],
   ["Draft length", "The draft length: how many guesses it makes for each pass of the target."],
   ["Memory", "Its weights, beside the target’s."],
@@ -21,7 +25,9 @@ const HEADINGS = [
 ];
 
 /** @type {Record<string, string>} */
-const TONES = { gain: "is-good", loss: "is-bad", level: "is-unsure" };
+const TONES = { faster: "is-good", slower: "is-bad", same: "is-unsure", unknown: "is-unsure" };
+/** @type {Record<string, string>} */
+const DOUBTS = { same: "the same", unknown: "not known yet" };
 
 export class Ranking {
   #body = el("tbody");
@@ -96,7 +102,7 @@ export class Ranking {
         onclick: row.error ? () => {} : () => this.#actions.play(row.draft),
       },
       el("th", { scope: "row" }, el("button", { type: "button", title: `Play a race with ${row.draft}` }, key())),
-      row.speedup === null ? withoutSpeed(row, live) : figures(row, scale, live),
+      row.speedup === null ? withoutSpeed(row, live) : figures(row, scale, live, compared.whole.busy),
       el("td.sv-remove", removable && button("×", remove, { "aria-label": `Remove ${name}` })),
     );
   }
@@ -112,24 +118,24 @@ function withoutSpeed({ error, tokens_per_pass: tokens, draft_length: length }, 
   return absent("sv-untimed", `Acceptance length ${fixed(tokens, 2)} at a draft length of ${length}; not timed`);
 }
 
-/** @param {Row} row @param {number[]} scale @param {boolean} live */
-function figures(row, scale, live) {
+/** @param {Row} row @param {number[]} scale @param {boolean} live @param {boolean} busy */
+function figures(row, scale, live, busy) {
   const labelled = (/** @type {number} */ at, /** @type {unknown} */ content) =>
     el("td.sv-detail", el("span.sv-cell-name", `${HEADINGS[at][0]} `), content);
-  const worded = ["same", "unknown"].includes(row.outcome) ? times : timesOrSlowdown;
-  const isLevel = ["same", "unknown"].includes(row.outcome) && row.speedup_interval;
+  const worded = DOUBTS[row.outcome] ? times : timesOrSlowdown;
   const doubt = `Raced at this length. ${row.suggested_length} may do better, and was not raced.`;
   return [
-    el(`td.sv-lead.${TONES[row.outcome]}`, worded(row.speedup), isLevel && el("small", "no difference")),
+    el(`td.sv-lead.${TONES[row.outcome]}`, worded(row.speedup), DOUBTS[row.outcome] && el("small", DOUBTS[row.outcome])),
     el("td.sv-interval", interval(row, scale)),
     labelled(2, fixed(row.tokens_per_pass, 2)),
-    labelled(3, row.decode_speedup ? worded(row.decode_speedup) : "n/a"),
+    labelled(3, percent(row.agreement)),
+    labelled(4, row.decode_speedup ? worded(row.decode_speedup) : "n/a"),
     labelled(
-      4,
+      5,
       row.raced && row.suggested_length ? hint(`${row.draft_length}, as raced`, doubt) : String(row.draft_length),
     ),
-    labelled(5, row.extra_bytes ? `+${gigabytes(row.extra_bytes)}` : "none"),
-    el("td.sv-detail", basis(row, live)),
+    labelled(6, row.extra_bytes ? `+${gigabytes(row.extra_bytes)}` : "none"),
+    el("td.sv-detail", busy ? "Estimated" : basis(row, live)),
   ];
 }
 

@@ -29,7 +29,8 @@ export const canExplain = (race) =>
   Object.values(race?.reading.ends).every((end) => end.stop_reason !== "stopped") &&
   [race?.reading.draft_cost, race?.reading.alpha].every(Number.isFinite) &&
   !race?.head.setup.served &&
-  !race?.head.reconstructed;
+  !race?.head.reconstructed &&
+  !race?.reading.retimed;
 
 /**
  * The first of `races` in which `find` has a case.

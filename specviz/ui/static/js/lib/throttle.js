@@ -1,5 +1,7 @@
 // A live race may share its cores with this page, so what the page repeats meanwhile gets only a small share of one.
 
+const MOST_MS = 1200; // between two runs, however slow they are: a live view that stands still looks broken
+
 export class Throttle {
   #timer = 0;
   #due = 0;
@@ -30,7 +32,7 @@ export class Throttle {
     // One slow run alone is a hiccup, such as a garbage collection.
     const earlier = this.#cost;
     this.#cost = performance.now() - started;
-    this.#due = started + Math.max(this.#leastMs, Math.min(earlier, this.#cost) / this.#share);
+    this.#due = started + Math.max(this.#leastMs, Math.min(Math.min(earlier, this.#cost) / this.#share, MOST_MS));
   }
 
   cancel() {

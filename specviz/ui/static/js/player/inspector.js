@@ -54,12 +54,14 @@ export class Inspector {
 }
 
 function copiedFrom({ place, text, matched, answer, votes, voters }) {
+  if (!place) return el("b", "Copied by suffix decoding.");
   const where = { prompt: "the prompt", answer: "earlier in this answer", history: `earlier answer ${answer}` }[place];
   const agreed = voters > 1 ? ` ${votes} of ${voters} such places agree on the first.` : "";
   return [el("b", `Copied from ${where}, `), `where the guesses followed the same ${counted(matched, "token")}: `, el("q", el("bdi", text)), `.${agreed}`];
 }
 
 function timing(race, lane, index, live) {
+  if (race.untimed) return [];
   const step = race.lanes[lane].steps[index];
   const { tokens, gained } = race.lanes[lane].points[index];
   const took = step.draft_seconds + step.target_seconds;
@@ -69,7 +71,7 @@ function timing(race, lane, index, live) {
   const block = (seconds, kind) => el(`span.${kind}`, { style: `width:${(100 * seconds) / Math.max(took, plainTook)}%` });
   const complete = replaced.length === gained;
   return [
-    el("h3", race.head.reconstructed ? "Where the time would go (predicted)" : "Where the time went"),
+    el("h3", race.predicted ? "Where the time would go (predicted)" : "Where the time went"),
     el("p", "This step: ", el("b", duration(took))),
     el(".sv-blocks", step.draft_seconds > 0 && block(step.draft_seconds, "for-draft"), block(step.target_seconds, `for-${lane}`)),
     el(

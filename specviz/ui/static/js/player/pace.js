@@ -19,7 +19,7 @@ export class Pace {
 
   show() {
     const { speed, time, race, playing } = this.#timeline;
-    this.node.hidden = speed >= 1;
+    this.node.hidden = speed >= 1 || /** @type {any} */ (race).untimed;
     this.#label.hidden = !playing && time >= /** @type {any} */ (race).seconds;
     setText(this.#label, `Slow motion, ${speed}×`);
   }

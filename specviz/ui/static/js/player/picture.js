@@ -182,7 +182,7 @@ export class Picture {
     const tokens = counted(race.lanes.speculative.points[index].gained, "token");
     const took =
       duration(step.draft_seconds + step.target_seconds) + (step.tokens.length > 1 ? " with the guessing" : "");
-    setText(this.#titles[1], `${tokens} in 1 pass, ${race.head.reconstructed ? "predicted at " : ""}${took}`);
+    setText(this.#titles[1], `${tokens} in 1 pass${race.untimed ? "" : `, ${race.predicted ? "predicted at " : ""}${took}`}`);
     const { node, kept } = speculativePass(race, index, room);
     fill(this.#speculative, node);
     if (progress < 1) this.#aim(kept, this.#landing?.(index) ?? []);

@@ -7,11 +7,33 @@ export const LANES = ["plain", "speculative"];
 export const LANE_TITLES = { plain: "Plain", speculative: "Speculative" };
 
 export class Race {
+  #recorded;
+  #retimed = null;
+
   constructor({ head, lanes, reading }) {
     this.head = head;
-    this.lanes = lanes ?? { plain: { steps: [], points: [] }, speculative: { steps: [], points: [] } };
+    this.#recorded = lanes ?? { plain: { steps: [], points: [] }, speculative: { steps: [], points: [] } };
     this.reading = reading;
-    for (const lane of LANES) recoverBytes(this.lanes[lane].steps.flatMap((step) => step.tokens).filter(inText));
+    for (const lane of LANES) recoverBytes(this.#recorded[lane].steps.flatMap((step) => step.tokens).filter(inText));
+  }
+
+  /** A busy race is shown with the times that the server puts in place of its own. */
+  get lanes() {
+    const times = this.reading?.retimed;
+    if (!times) return this.#recorded;
+    const retime = (lane) => ({ steps: this.#recorded[lane].steps.map((step, at) => ({ ...step, ...times[lane].seconds[at] })), points: times[lane].points });
+    this.#retimed ??= { plain: retime("plain"), speculative: retime("speculative") };
+    return this.#retimed;
+  }
+
+  /** Whether its times are worked out, and not measured. */
+  get predicted() {
+    return Boolean(this.head.reconstructed) || this.reading.clock === "estimated";
+  }
+
+  /** Whether its clock only counts passes, so that no time may be shown. */
+  get untimed() {
+    return this.reading.clock === "passes";
   }
 
   get settings() {
@@ -38,8 +60,8 @@ export class Race {
   }
 
   add(lane, step, point) {
-    this.lanes[lane].steps.push(step);
-    this.lanes[lane].points.push(point);
+    this.#recorded[lane].steps.push(step);
+    this.#recorded[lane].points.push(point);
   }
 
   /** How many of the lane's steps had finished by `time`. */
@@ -65,12 +87,12 @@ export class Race {
   }
 
   view() {
-    return { head: this.head, lanes: this.lanes, reading: this.reading };
+    return { head: this.head, lanes: this.#recorded, reading: this.reading };
   }
 
   /** The saved-run format. */
   document() {
-    const lanes = LANES.map((lane) => [lane, { steps: this.lanes[lane].steps, ...this.reading.ends[lane] }]);
+    const lanes = LANES.map((lane) => [lane, { steps: this.#recorded[lane].steps, ...this.reading.ends[lane] }]);
     return { ...this.head, ...Object.fromEntries(lanes) };
   }
 }

@@ -66,6 +66,7 @@ export class RaceCharts {
   }
 
   #draw() {
+    this.charts[0].node.hidden = this.race.untimed;
     this.charts[1].node.hidden = this.race.hidesPasses("speculative"); // a total is not a series
     const drawn = Promise.all(this.charts.map((chart) => chart.node.hidden || chart.draw()));
     return window.Plotly && drawn; // the throttle times this, and waiting for Plotly's download is not work
@@ -80,7 +81,7 @@ export class RaceCharts {
     chart.veil.parentNode.style.inset = `0 ${margin.r}px ${margin.b}px ${margin.l}px`;
     return {
       ...rest,
-      x: { ticksuffix: " s", range: [0, (Math.max(end, 0.001) * width) / (width - LABEL_EMS * em)], nticks: Math.min(7, Math.floor(width / (4.5 * em))), tickangle: 0, fixedrange: true, showgrid: false },
+      x: { showticklabels: !this.race.untimed, ticksuffix: " s", range: [0, (Math.max(end, 0.001) * width) / (width - LABEL_EMS * em)], nticks: Math.min(7, Math.floor(width / (4.5 * em))), tickangle: 0, fixedrange: true, showgrid: false },
       y: { ...y, nticks: 5, fixedrange: true },
       layout: { ...layout, margin, font: { family: "Inter, system-ui, sans-serif", size: em, color: colour("muted") }, hoverdistance: -1, uirevision: this.#revision },
     };

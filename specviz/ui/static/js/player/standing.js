@@ -59,8 +59,9 @@ export function standing(race, time) {
   const [plainTook, speculativeTook] = [plain, speculative].map(
     ({ finished, point }) => (finished && point?.time) || Infinity,
   );
-  if (speculativeTook < plainTook) headline = `Speculative finished in ${span(speculativeTook)}`;
-  else if (plain.finished) headline = `Plain finished in ${span(plainTook)}`;
+  const took = (/** @type {number} */ seconds) => (race.untimed ? "first" : `in ${span(seconds)}`);
+  if (speculativeTook < plainTook) headline = `Speculative finished ${took(speculativeTook)}`;
+  else if (plain.finished) headline = `Plain finished ${took(plainTook)}`;
   /** @type {Figure[]} */
   const figures = [];
   if (plain.point && speculative.point) {

@@ -72,7 +72,7 @@ class Track {
     const stopped = !live && !finished && time >= race.seconds;
     this.node.style.setProperty("--run", `${tokens / this.#distance}`);
     this.node.classList.toggle("is-finished", finished);
-    setText(this.#time, finished ? span(point?.time ?? 0) : stopped ? "Stopped" : "");
+    setText(this.#time, finished ? (race.untimed ? "" : span(point?.time ?? 0)) : stopped ? "Stopped" : "");
     const told = race.hidesPasses(this.lane) ? race.lanes[this.lane].steps[passes - 1]?.totals?.passes : passes;
     const strode = typeof told === "number" ? ` in ${counted(told, "pass", "passes")}` : "";
     setText(this.#count, counted(tokens, "token") + strode);

@@ -48,7 +48,7 @@ export class Transport {
     const { time, race, playing, following, live, speed } = this.timeline;
     const moving = playing || following;
     const over = !moving && !live && time >= race.seconds;
-    const replay = race.head.reconstructed ? "Watch as predicted" : speed === 1 ? "Watch at true speed" : speed < 1 ? "Watch in slow motion" : `Watch at ${speed}×`;
+    const replay = race.untimed ? "Watch pass by pass" : race.predicted ? "Watch as predicted" : speed === 1 ? "Watch at true speed" : speed < 1 ? "Watch in slow motion" : `Watch at ${speed}×`;
     this.speeds.choose(speed);
     this.pace.show();
     setText(this.label, moving ? "Pause" : over ? replay : "Play");

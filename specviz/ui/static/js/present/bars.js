@@ -1,7 +1,7 @@
 // Labelled bars on one scale. They are plain elements, so they scale with the type and print sharply.
 
 import { el } from "../lib/dom.js";
-import { span } from "../lib/figures.js";
+import { counted, span } from "../lib/figures.js";
 import { LANE_TITLES } from "../player/race.js";
 
 /** @import {Race} from "../player/types.js" */
@@ -30,8 +30,10 @@ export function bars(rows) {
 export function laneBars(race) {
   /** @type {(lane: "plain" | "speculative") => Bar} */
   const row = (lane) => {
-    const time = race.lanes[lane].points.at(-1)?.time ?? 0;
-    return { name: LANE_TITLES[lane], value: span(time), blocks: [[time, lane]] };
+    const { points } = race.lanes[lane];
+    const time = points.at(-1)?.time ?? 0;
+    const took = race.untimed ? counted(points.length, "pass", "passes") : `${race.predicted ? "about " : ""}${span(time)}`;
+    return { name: LANE_TITLES[lane], value: took, blocks: [[time, lane]] };
   };
   return bars([row("plain"), row("speculative")]);
 }

@@ -14,7 +14,7 @@ const isGone = ([users, gain]) => users > 1 && gain <= 1;
 
 /** @type {import("./scene.js").Scene} */
 export function losses(race, recordings) {
-  const lost = race.reading.savings?.figures[0].tone === "bad" ? race : recordings.losing;
+  const lost = race.reading.outcome === "slower" ? race : recordings.losing;
   const batched = race.reading.savings?.gains.some(isGone) ? race : recordings.typical;
   /** @param {Race} shown */
   const source = (shown) => `${shown === race ? "this race" : "a recording"}: ${shown.label}`;

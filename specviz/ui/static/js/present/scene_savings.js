@@ -19,12 +19,13 @@ export function savings(race) {
   if (!found) {
     const unfinished = "Savings are worked out from a race that both lanes finished. This one has only got this far.";
     const lead = race.reading.verdict.reason ?? unfinished;
-    return { title: "No savings to claim yet", lead, body: el(".sv-so-far-card.sv-card", laneBars(race)), from: race };
+    const title = race.untimed ? race.reading.verdict.headline : "No savings to claim yet";
+    return { title, lead, body: el(".sv-so-far-card.sv-card", laneBars(race)), from: race };
   }
   /** @type {Saving[]} */
   const figures = found.figures;
   return {
-    title: TITLES[figures[0].tone],
+    title: figures[0].basis === "unknown" ? "What it saves is not known yet" : TITLES[figures[0].tone],
     lead: found.sentence,
     body: [
       el(
