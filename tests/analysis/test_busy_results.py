@@ -20,7 +20,10 @@ DRAFT = [PassCost(1, 1, 0.1), PassCost(1, 10, 0.3)]
 
 def busy_race(seconds, idle_draft_costs, last_lane="plain"):
     run = written.run(*["+a +b -x !c"] * 4, guess_seconds=seconds, pass_seconds=seconds)
-    run.setup.pass_costs, run.setup.idle_draft_costs = TARGET if idle_draft_costs else [PassCost(1, 1, seconds)], idle_draft_costs
+    run.setup.pass_costs, run.setup.idle_draft_costs = (
+        TARGET if idle_draft_costs else [PassCost(1, 1, seconds)],
+        idle_draft_costs,
+    )
     getattr(run, last_lane).busy = True
     return run
 

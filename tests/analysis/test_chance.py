@@ -187,9 +187,7 @@ def test_a_race_that_is_surely_within_a_few_percent_is_the_same():
     assert "no difference" in reading["savings"]["sentence"]
 
 
-@pytest.mark.parametrize(
-    ("repeats", "outcome", "words"), [(1, "unknown", "not known yet"), (20, "same", "the same")]
-)
+@pytest.mark.parametrize(("repeats", "outcome", "words"), [(1, "unknown", "not known yet"), (20, "same", "the same")])
 def test_a_row_near_one_is_the_same_only_with_enough_prompts(repeats, outcome, words):
     figures = report(raced({"only": [1.95, 2.06, 2.0, 2.02] * repeats}))
     (row,) = figures["rows"]

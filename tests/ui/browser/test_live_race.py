@@ -1,7 +1,6 @@
 import json
-from collections import Counter
-
 import re
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -44,7 +43,9 @@ def test_a_race_streams_into_both_panes_and_saves_as_it_ran(visit, tmp_path):
 
 @pytest.mark.long
 @pytest.mark.parametrize("idle_timings", [True, False])
-def test_a_race_on_a_busy_machine_shows_its_passes_and_none_of_its_own_times(visit, monkeypatch, tmp_path, idle_timings):
+def test_a_race_on_a_busy_machine_shows_its_passes_and_none_of_its_own_times(
+    visit, monkeypatch, tmp_path, idle_timings
+):
     page = visit("?prompt=a&max_new_tokens=12")
     with monkeypatch.context() as patch:
         patch.setattr(busy.Watch, "too_busy", lambda watch: True)
@@ -56,7 +57,9 @@ def test_a_race_on_a_busy_machine_shows_its_passes_and_none_of_its_own_times(vis
         expect_to_read(page.locator("[data-verdict] .sv-final h2"), "Same answer in")
         expect_to_read(page.locator("[data-verdict]"), "idle timings" if idle_timings else "not known yet")
         shown = page.locator(".sv-player:visible").inner_text()
-        assert not re.search(r"\d s\b", shown) if not idle_timings else "77.0 s" not in shown and "924.0 s" not in shown
+        assert (
+            not re.search(r"\d m?s\b", shown) if not idle_timings else "77.0 s" not in shown and "924.0 s" not in shown
+        )
         expect(page.locator("[data-chart=throughput]:visible")).to_have_count(int(idle_timings))
         saved = specviz.load(download(page, "Download", tmp_path / "run.json")).summary()
         assert (saved["speedup"], saved["plain"]["seconds"]) == (None, 12 * 77)

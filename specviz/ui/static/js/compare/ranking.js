@@ -125,7 +125,11 @@ function figures(row, scale, live, busy) {
   const worded = DOUBTS[row.outcome] ? times : timesOrSlowdown;
   const doubt = `Raced at this length. ${row.suggested_length} may do better, and was not raced.`;
   return [
-    el(`td.sv-lead.${TONES[row.outcome]}`, worded(row.speedup), DOUBTS[row.outcome] && el("small", DOUBTS[row.outcome])),
+    el(
+      `td.sv-lead.${TONES[row.outcome]}`,
+      worded(row.speedup),
+      DOUBTS[row.outcome] && el("small", DOUBTS[row.outcome]),
+    ),
     el("td.sv-interval", interval(row, scale)),
     labelled(2, fixed(row.tokens_per_pass, 2)),
     labelled(3, percent(row.agreement)),

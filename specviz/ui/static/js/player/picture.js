@@ -88,7 +88,8 @@ export class Picture {
     const { tokens = 0, gained = 1 } = race.lanes.speculative.points[index] ?? {};
     const times = this.#plainTimes(race, index);
     const count = Math.min(gained, this.#room.plain);
-    const took = `${counted(gained, "pass", "passes")}, ${duration(times.reduce((sum, time) => sum + time, 0))}`;
+    const seconds = race.untimed ? "" : `, ${duration(times.reduce((sum, time) => sum + time, 0))}`;
+    const took = counted(gained, "pass", "passes") + seconds;
     const title =
       times.length === gained
         ? `${counted(gained, "token")} in ${took}${count < gained ? ` (${count} shown)` : ""}`
@@ -182,7 +183,10 @@ export class Picture {
     const tokens = counted(race.lanes.speculative.points[index].gained, "token");
     const took =
       duration(step.draft_seconds + step.target_seconds) + (step.tokens.length > 1 ? " with the guessing" : "");
-    setText(this.#titles[1], `${tokens} in 1 pass${race.untimed ? "" : `, ${race.predicted ? "predicted at " : ""}${took}`}`);
+    setText(
+      this.#titles[1],
+      `${tokens} in 1 pass${race.untimed ? "" : `, ${race.predicted ? "predicted at " : ""}${took}`}`,
+    );
     const { node, kept } = speculativePass(race, index, room);
     fill(this.#speculative, node);
     if (progress < 1) this.#aim(kept, this.#landing?.(index) ?? []);

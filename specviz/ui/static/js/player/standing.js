@@ -59,9 +59,10 @@ export function standing(race, time) {
   const [plainTook, speculativeTook] = [plain, speculative].map(
     ({ finished, point }) => (finished && point?.time) || Infinity,
   );
-  const took = (/** @type {number} */ seconds) => (race.untimed ? "first" : `in ${span(seconds)}`);
-  if (speculativeTook < plainTook) headline = `Speculative finished ${took(speculativeTook)}`;
-  else if (plain.finished) headline = `Plain finished ${took(plainTook)}`;
+  const took = (/** @type {number} */ seconds, /** @type {number} */ passes) =>
+    race.untimed ? counted(passes, "pass", "passes") : span(seconds);
+  if (speculativeTook < plainTook) headline = `Speculative finished in ${took(speculativeTook, speculative.passes)}`;
+  else if (plain.finished) headline = `Plain finished in ${took(plainTook, plain.passes)}`;
   /** @type {Figure[]} */
   const figures = [];
   if (plain.point && speculative.point) {

@@ -56,7 +56,7 @@ export class Transport {
     this.play.classList.toggle("is-inviting", !moving);
     this.scrubber.value = race.seconds ? (time / race.seconds) * 1000 : 0;
     this.scrubber.style.setProperty("--played", `${this.scrubber.value / 10}%`);
-    setText(this.clock, seconds(time, 1));
+    setText(this.clock, race.untimed ? `pass ${race.stepsBy("plain", time)}` : seconds(time, 1));
     this.scrubber.ariaValueText = this.clock.textContent;
   }
 }

@@ -32,7 +32,9 @@ export function laneBars(race) {
   const row = (lane) => {
     const { points } = race.lanes[lane];
     const time = points.at(-1)?.time ?? 0;
-    const took = race.untimed ? counted(points.length, "pass", "passes") : `${race.predicted ? "about " : ""}${span(time)}`;
+    const took = race.untimed
+      ? counted(points.length, "pass", "passes")
+      : `${race.predicted ? "about " : ""}${span(time)}`;
     return { name: LANE_TITLES[lane], value: took, blocks: [[time, lane]] };
   };
   return bars([row("plain"), row("speculative")]);
