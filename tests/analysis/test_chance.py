@@ -156,7 +156,7 @@ def test_a_race_seldom_calls_a_real_gap_the_same():
 
 def twice_as_slow_and_erratic():
     run = written.on_servers("steps", *["+a -x !b"] * 8, pass_seconds=4)
-    for step, seconds in zip(run.plain.steps[1:], [0.05, 0.05, 0.05, 0.05, 4.8] * 3, strict=True):
+    for step, seconds in zip(run.plain.steps[1:], [0.2, 0.2, 0.2, 3.0, 1.4] * 3, strict=True):
         step.target_seconds = seconds
     return run
 

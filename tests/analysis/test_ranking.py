@@ -48,10 +48,10 @@ def test_a_small_steady_lead_shows_through_large_differences_between_prompts():
     ("seconds", "decision", "verdict"),
     [
         ({"a": [3, 3, 3]}, "do_not_speculate", "Do not speculate on this machine, with these drafters: "),
-        ({"a": [2.0, 2.01] * 20, "b": [3, 3] * 20}, "do_not_speculate", "Do not speculate"),
+        ({"a": [2.0, 2.01] * 40, "b": [3, 3] * 40}, "do_not_speculate", "Do not speculate"),
         ({"a": [1.1, 2.9, 1.8]}, "undecided", "Not known yet: a ran at 1.03×"),
         ({"a": [1.2, 1.7]}, "undecided", "Not known yet: a ran at 1.38×"),
-        ({"even": [2.0, 2.01] * 20, "wild": [1.01] * 38 + [25, 25]}, "undecided", "Not known yet: wild ran at 0.91×"),
+        ({"even": [2.0, 2.01] * 40, "wild": [1.01] * 76 + [25] * 4}, "undecided", "Not known yet: wild ran at 0.91×"),
         ({"a": [3, 3, 3], "late": []}, "undecided", "Not known yet: late has no result"),
     ],
 )
@@ -84,10 +84,10 @@ def test_no_interval_reaches_past_what_its_draft_length_allows():
 
 
 def test_agreement_ranks_drafting_where_alpha_depends_on_the_length():
-    agreement = {"better": ["1110" * 12] * 2, "worse": ["10" * 24] * 2}
+    agreement = {"better": ["111110" * 8] * 2, "worse": ["10" * 24] * 2}
     better, worse = report(scored(agreement))["rows"]
-    assert worse["by_length"][1]["alpha"] > better["alpha"]
-    assert (better["agreement"], worse["agreement"]) == (0.75, 0.5)
+    assert worse["by_length"][1]["alpha"] > better["by_length"][8]["alpha"]
+    assert (better["agreement"], worse["agreement"]) == pytest.approx((5 / 6, 0.5))
 
 
 def test_a_category_that_loses_is_named():
@@ -230,10 +230,10 @@ def test_a_loss_at_the_length_asked_for_does_not_rule_out_a_sure_gain_at_another
 
 
 def test_a_race_that_belies_its_prediction_stands_and_takes_the_other_lengths_with_it():
-    figures = report(add_races(scored({"only": ["11110" * 8] * 3}), {"only": [2.02] * 3}))
+    figures = report(add_races(scored({"only": ["11110" * 8] * 3}), {"only": [3] * 3}))
     (row,) = figures["rows"]
     assert row["raced"] and row["predicted_speedup"] > 3 and figures["verdict"].startswith("Do not speculate")
-    assert max(row["predicted"].values()) == pytest.approx(row["speedup"]) == 2 / 2.02
+    assert max(row["predicted"].values()) == pytest.approx(row["speedup"]) == 2 / 3
     assert {at["outcome"] for at in row["by_length"].values()} <= {"unknown", "slower"}
 
 
@@ -285,7 +285,7 @@ def test_each_slice_is_that_categorys_report_and_no_category_vanishes():
     comparison = in_categories(20)
     whole, *parts = slices(comparison)
     assert len(parts) == len(whole["categories"]) == len(whole["rows"][0]["by_category"]) == 20
-    advice = [row.pop("advice") for row in parts[1]["rows"]]
+    advice, _ = zip(*((row.pop("advice"), row.pop("ties")) for row in parts[1]["rows"]), strict=True)
     assert parts[1] == report(comparison, "c1") and [row["draft"] for row in parts[1]["rows"]] == ["b", "a"]
     assert advice[1]["verdict"] == report(comparison.without(["b"]), "c1")["verdict"]
 

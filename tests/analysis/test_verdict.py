@@ -32,7 +32,7 @@ def said(result):
         (written.run(*GOOD), "Same answer, 2.82× faster", "good"),
         (written.run(*HOPELESS), "Same answer, 0.83× slowdown", "bad"),
         (written.run(*HOPELESS, guess_seconds=0.02), "Same answer, 0.96× slowdown", "bad"),
-        (written.run("=a", "=b"), "Same answer, no difference in speed", "neutral"),
+        (written.run("=a", "=b"), "Same answer, too short to tell the speed", "neutral"),
         (written.run(*GOOD, plain="a b c d e f g h i j z"), "Different answers, 2.82× faster", "neutral"),
         (written.run(*GOOD, **SAMPLED), "Same answer by chance, 2.82× faster", "good"),
         (written.run(*GOOD, **SAMPLED, top_k=1), "Same answer, 2.82× faster", "good"),
@@ -72,7 +72,7 @@ def test_a_run_stopped_before_its_first_token_can_be_shown():
 @pytest.mark.parametrize("pass_seconds", [2.006, 1.994])
 def test_a_hair_either_way_is_no_difference_however_steady_the_clock(pass_seconds):
     run = written.run(*["+a *b"] * 9, guess_seconds=0, pass_seconds=pass_seconds)
-    assert figure(verdict(run), "speed").value == "No difference"
+    assert figure(verdict(run), "speed").value == "The same speed"
 
 
 def test_a_reconstructed_race_is_called_predicted_and_claims_no_measurement():

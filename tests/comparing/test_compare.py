@@ -369,7 +369,7 @@ def test_stopping_keeps_what_has_finished():
     assert next(progress for progress in work if comparison.scores).text.endswith("left")
     work.close()
     figures = report(reopened(comparison))
-    assert figures["rows"][0]["prompts"] == 1 and figures["verdict"].startswith("No advice")
+    assert figures["rows"][0]["prompts"] == 1 and figures["verdict"].startswith("Not known yet")
     assert "unfinished: this rests on 1 of 3" in " ".join(figures["caveats"])
 
 

@@ -49,7 +49,7 @@ def test_version_1_opens_whole_and_its_plain_lanes_become_answers():
 def test_version_1_keeps_every_measured_figure_and_its_two_prompts_decide_nothing():
     released = json.loads((FIXTURES / "comparison-v1-figures.json").read_bytes())
     now = json.loads(formats.to_json(report(opened(FIRST))))
-    assert released.keys() <= now.keys() and now["draft"] is None and "beyond chance" in now["verdict"]
+    assert released.keys() <= now.keys() and now["draft"] is None and now["verdict"].startswith("Not known yet")
     assert_holds(now, {key: released[key] for key in ("target", "hardware", "skipped", "finished")})
     inferred = ("speedup_interval", "intervals", "tied_with", "predicted")
     assert_holds(now["rows"], [{key: row[key] for key in row if key not in inferred} for row in released["rows"]])

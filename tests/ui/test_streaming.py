@@ -37,8 +37,10 @@ def test_one_slow_view_does_not_freeze_the_page(clock, quick_before):
     assert max(silences(clock, chain([0.001] * quick_before, [1.0], repeat(0.001)))) < 0.12
 
 
-def test_views_that_are_all_costly_take_a_tenth_of_the_time(clock):
-    assert silences(clock, repeat(0.2))[1:-1] == pytest.approx([1.8] * 33, abs=0.011)
+@pytest.mark.parametrize(("cost", "rest"), [(0.05, 0.45), (0.4, 0.6)])
+def test_costly_views_take_a_tenth_of_the_time_but_come_at_least_every_second(clock, cost, rest):
+    found = silences(clock, repeat(cost))[1:-1]
+    assert len(found) > 30 and found == pytest.approx([rest] * len(found), abs=0.011)
 
 
 def test_slow_work_can_be_stopped_after_any_step(clock):

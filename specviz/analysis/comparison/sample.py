@@ -24,7 +24,7 @@ class Sample:
     def __init__(
         self, evidence: Evidence, each_prompt: np.ndarray, prompts: list[int], length: DraftLength, raced: bool
     ) -> None:
-        """`each_prompt` is [prompts, fields] of counts. A busy race's times are estimates, so it counts as predicted."""
+        """`each_prompt` is [prompts, fields] of counts. A busy race has estimated times, and counts as predicted."""
         self.each_prompt, self.length, self.sums = each_prompt, length, counts.pooled(each_prompt)
         self.raced, self.speedup = raced and not evidence.comparison.busy, float(counts.speedup(self.sums))
         self._tried, self._timed = max(evidence.tried, 1), not evidence.comparison.served

@@ -121,7 +121,7 @@ def _about_idle_speed(run: Run) -> Figure:
 
 
 def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
-    """Withheld where the lanes may be equal, unless it lies so far from that race's speed-up that reading hid a real difference."""
+    """Withheld where the lanes may be equal, unless it is so far from 1 that prefill must have hidden a real gap."""
     writing = metrics.decode_speedup([run.plain], [run.speculative])
     if not writing or not found:
         return None

@@ -41,7 +41,7 @@ def refresh(model: Model) -> Work[None]:
     if idle or not model.costs_are_idle:
         model.pass_costs, model.costs_are_idle = costs, idle
     if idle and model.cache_key:
-        list(DiskCache().write(key, np.array([cost.seconds for cost in costs]).view(np.uint8)))
+        list(DiskCache().write(key, np.array([cost.seconds for cost in costs], np.float64).view(np.uint8)))
 
 
 def replace_busy_timings(models: Iterable[Model | None]) -> Work[None]:
