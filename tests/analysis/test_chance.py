@@ -155,7 +155,7 @@ def test_a_race_seldom_calls_a_real_gap_the_same():
 
 
 def twice_as_slow_and_erratic():
-    run = written.on_servers("steps", *["+a -x !b"] * 8, pass_seconds=4)
+    run = written.on_servers("steps", *(f"+a{n} -x !b{n}" for n in range(8)), pass_seconds=4)
     for step, seconds in zip(run.plain.steps[1:], [0.2, 0.2, 0.2, 3.0, 1.4] * 3, strict=True):
         step.target_seconds = seconds
     return run

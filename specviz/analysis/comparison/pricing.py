@@ -81,8 +81,8 @@ def _at_stated_costs(comparison: Comparison) -> Comparison:
 def _idle_costs(comparison: Comparison) -> dict[str | None, IdleCosts] | None:
     """By drafter, where None is the plain lane. Rows are estimated all alike or not at all."""
     target = comparison.setup.pass_costs if comparison.setup else []
-    drafts = {None: [], **{each.name: [] if each.error else each.idle_costs for each in comparison.candidates}}
-    costs = {name: found for name, draft in drafts.items() if (found := IdleCosts.of(target, draft))}
+    drafts = [(None, []), *((each.name, [] if each.error else each.idle_costs) for each in comparison.candidates)]
+    costs = {name: found for name, draft in drafts if (found := IdleCosts.of(target, draft))}
     return costs if len(costs) == len(drafts) else None
 
 
