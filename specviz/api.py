@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any, TypeVar, cast
 
+from specviz import prompts as prompt_sources
 from specviz.backends.local import LocalBackend
 from specviz.comparing import history as histories
 from specviz.comparing import plan
@@ -20,8 +21,7 @@ from specviz.record import events, formats
 from specviz.record import run as runs
 from specviz.record import traffic as traffics
 from specviz.request import presets
-from specviz.request import prompts as prompt_sources
-from specviz.request.settings import DEFAULTS
+from specviz.settings import DEFAULTS
 from specviz.ui import results
 
 F = TypeVar("F", bound=Callable[..., Any])

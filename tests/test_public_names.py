@@ -6,9 +6,10 @@ import pytest
 from places import FIXTURES
 
 import specviz
+from specviz import settings
 from specviz.cli import parser
 from specviz.recordings import recorded
-from specviz.request import presets, settings
+from specviz.request import presets
 from specviz.ui.app import TABS, build
 
 SETTINGS = (

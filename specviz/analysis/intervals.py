@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
+from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 
 Outcome = Literal["faster", "slower", "same", "unknown"]
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from specviz.record.run import PassCost
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 
 def tokens_per_pass(alpha: float, draft_length: int) -> float:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from specviz.record.events import (
-    BatchEvent,
     DescribeEvent,
     Job,
+    LaneEvent,
     Preview,
     Progress,
     RaceEvent,
@@ -37,7 +37,7 @@ class Backend(Racer, Protocol):
     def score(self, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
         """The target's answer, unless it is given, and then each drafter's score against it."""
 
-    def batch(self, request: Request, jobs: Sequence[Job]) -> Generator[BatchEvent, None, None]:
+    def race_lanes(self, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
         """Several lanes on one conversation. Each job brings its own drafter."""
 
 

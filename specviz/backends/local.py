@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from specviz.backends.backend import DeviceTask, LeaseSize, T
 from specviz.record.events import (
-    BatchEvent,
     DescribeEvent,
     Job,
+    LaneEvent,
     Preview,
     RaceEvent,
     ScoreEvent,
@@ -53,8 +53,8 @@ class LocalBackend:
     def score(self, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
         return self.engine.score(request, scoring)
 
-    def batch(self, request: Request, jobs: Sequence[Job]) -> Generator[BatchEvent, None, None]:
-        return self.engine.batch(request, jobs)
+    def race_lanes(self, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
+        return self.engine.race_lanes(request, jobs)
 
     def run_on_device(self, task: DeviceTask[T], size: LeaseSize) -> Generator[T, None, None]:
         return task(self, math.inf)

@@ -14,12 +14,13 @@ from typing import Any
 import gradio as gr
 import spaces  # before torch, which it patches
 
+from specviz import drafters
 from specviz.backends.backend import Backend, DeviceTask, LeaseSize, T
 from specviz.backends.local import LocalBackend
 from specviz.errors import SpecvizError, TokenExpired
 from specviz.record import events
 from specviz.record.events import Preview, Progress, RaceEvent, Work
-from specviz.request import drafters, presets
+from specviz.request import presets
 from specviz.request.request import Request
 
 SET_UP_SECONDS = 9  # a cold worker uploads the weights, checks the kernels and captures graphs

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from specviz import drafters, prompts
 from specviz.cli.commands.prompts import told
 from specviz.errors import SpecvizError
 from specviz.host import files
-from specviz.request import drafters, prompts
-from specviz.request.checks import Choice, Number, Switch, Whole, whole_or_text
-from specviz.request.settings import DEFAULTS, SETTINGS, Setting
+from specviz.settings import DEFAULTS, SETTINGS, Setting
+from specviz.settings.checks import Choice, Number, Switch, Whole, whole_or_text
 
 MODEL = "a Hub id or a folder"
 MESSAGES = 'a JSON list of chat messages, or {"messages", "tools"}'

@@ -8,7 +8,7 @@ from specviz.backends.server import address
 from specviz.cli.flags import flag
 from specviz.errors import SpecvizError
 from specviz.record.traffic import Targets
-from specviz.request.settings import DEFAULTS, SETTINGS
+from specviz.settings import DEFAULTS, SETTINGS
 
 ADDRESS = "[NAME=]URL"
 FIXED = ("draft", "history", *(name for name, setting in SETTINGS.items() if not setting.per_request))

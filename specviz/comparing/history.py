@@ -1,15 +1,15 @@
-"""Opens a `History` from what a user names. That may be a saved comparison, which `request/` cannot import."""
+"""Opens a `History` from what a user names. That may be a saved comparison, which `drafters/` cannot import."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
+from specviz import drafters
+from specviz.drafters.history import History
 from specviz.errors import SpecvizError
 from specviz.host import files
 from specviz.record import comparison as comparisons
 from specviz.record.formats import MAX_SAVED_BYTES
-from specviz.request import drafters
-from specviz.request.history import History
 
 
 def load(source: Any, drafts: Sequence[str], column: str | None = None, encoding: str | None = None) -> History:

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
+from specviz import drafters
 from specviz.analysis.comparison import pricing
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import rank
@@ -15,6 +16,7 @@ from specviz.backends.backend import Backend
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.timings import Timings
 from specviz.comparing.writer import ComparisonWriter
+from specviz.drafters.history import History
 from specviz.errors import ModelChanged, SpecvizError, quoted
 from specviz.host import busy
 from specviz.host.disk_cache import digest
@@ -22,8 +24,6 @@ from specviz.record.comparison import Candidate, Comparison, GivenHistory
 from specviz.record.events import Advanced, Described, Finished, Job, Progress, Refused, Scoring, Unfit, Work
 from specviz.record.results import Result
 from specviz.record.scores import Answer, Score
-from specviz.request import drafters
-from specviz.request.history import History
 from specviz.request.request import Request
 
 T = TypeVar("T")
@@ -254,7 +254,7 @@ class Measurement:
         lanes = [Job(), *jobs]
         groups: dict[int, dict[Job, Result]] = defaultdict(dict)
         first = prompt % len(lanes)  # no lane is always first, or always after the same one
-        with closing(self._backend.batch(self._request(prompt), lanes[first:] + lanes[:first])) as events:
+        with closing(self._backend.race_lanes(self._request(prompt), lanes[first:] + lanes[:first])) as events:
             for event in events:
                 if isinstance(event, Finished):
                     job, done = event.job, groups[event.group]

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from specviz import drafters
 from specviz.errors import SpecvizError
+from specviz.prompts import Prompt, spread
 from specviz.record.comparison import MOST_DRAFTERS, Candidate, Comparison
 from specviz.record.settings import SavedSettings
-from specviz.request import drafters, presets
-from specviz.request.checks import Whole
-from specviz.request.prompts import Prompt, spread
+from specviz.request import presets
 from specviz.request.request import Request
+from specviz.settings.checks import Whole
 
 DEFAULT_OPTIONS = {"max_new_tokens": 32, "draft_length": 4}
 DEFAULT_SUITE = "varied"  # many short answers tell drafters apart sooner than a few long ones

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from specviz import drafters
 from specviz.errors import SpecvizError
 from specviz.record.comparison import MOST_DRAFT_COST, Comparison
-from specviz.request import drafters
-from specviz.request.checks import Number
+from specviz.settings.checks import Number
 
 
 def on_server(comparison: Comparison, draft_costs: Sequence[float] | None) -> Comparison:

@@ -12,11 +12,11 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub.errors import HfHubHTTPError
 
+from specviz import drafters
 from specviz.deploy.contents import space_files, write_space
 from specviz.errors import SpecvizError, first_line, quoted
 from specviz.host import files
 from specviz.record.events import Progress, Work
-from specviz.request import drafters
 from specviz.version import __version__
 
 ZERO_GPU = "zero-a10g"

@@ -8,17 +8,17 @@ from typing import TypeVar
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.drafters import load_drafter
 from specviz.engine.hardware import OUT_OF_MEMORY, is_out_of_memory
-from specviz.engine.jobs.batch import batch_events
 from specviz.engine.jobs.describe import describe_events
+from specviz.engine.jobs.lanes import lane_events
 from specviz.engine.jobs.preview import preview
 from specviz.engine.jobs.race import race_events
 from specviz.engine.jobs.score import score_events, tokenize
 from specviz.engine.models.store import ModelStore
 from specviz.errors import SpecvizError
 from specviz.record.events import (
-    BatchEvent,
     DescribeEvent,
     Job,
+    LaneEvent,
     Preview,
     RaceEvent,
     ScoreEvent,
@@ -52,8 +52,8 @@ class Engine:
     def score(self, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
         return self.run(score_events(self.store, request, scoring))
 
-    def batch(self, request: Request, jobs: Sequence[Job]) -> Generator[BatchEvent, None, None]:
-        return self.run(batch_events(self.store, request, jobs))
+    def race_lanes(self, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
+        return self.run(lane_events(self.store, request, jobs))
 
     def preview(self, request: Request, drafts: Sequence[str]) -> Work[list[Preview]]:
         return self.run(preview(request, drafts))

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from specviz.conversation import Conversation
 from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.errors import SpecvizError
 from specviz.record.run import PassCost
-from specviz.request.conversation import Conversation
 
 # As transformers numbers hidden states: i is the input of layer i, and one past the last is the final norm's output.
 Taps = tuple[int, ...]

@@ -4,16 +4,16 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
+from specviz import drafters
+from specviz.conversation import Conversation, Turn
+from specviz.drafters.history import MOST_ANSWERS, History
 from specviz.errors import SpecvizError, reason
+from specviz.prompts import Prompt
 from specviz.record.formats import Document, Format
 from specviz.record.results import Result, result_fault
 from specviz.record.run import Items, PassCost, Setup, costs_fault, setup_fault
 from specviz.record.scores import Answer, Score, answer_fault, loops, score_fault
 from specviz.record.settings import SavedSettings
-from specviz.request import drafters
-from specviz.request.conversation import Conversation, Turn
-from specviz.request.history import MOST_ANSWERS, History
-from specviz.request.prompts import Prompt
 from specviz.request.request import Request
 
 GROWING = ("answers", "scores", "results", "skipped")  # the lists that are only ever added to

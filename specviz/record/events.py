@@ -121,7 +121,7 @@ class Preview:
 
 # A race is any number of Progress, then a Run with empty lanes, then its steps.
 RaceEvent = Progress | Run | Stepped
-BatchEvent = Progress | Advanced | Finished | Unfit
+LaneEvent = Progress | Advanced | Finished | Unfit
 DescribeEvent = Progress | Described | Unfit
 ScoreEvent = Progress | Advanced | Answer | Score | Unfit | Refused
 Work = Generator[Progress, None, T]

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 from specviz.record.run import Lane, lane_fault
-from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
+from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 
 
 @dataclass

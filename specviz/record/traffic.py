@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from specviz.conversation import Conversation
 from specviz.errors import SpecvizError, quoted
 from specviz.record.formats import Format
 from specviz.record.run import Items
-from specviz.request.checks import Number, Switch, Whole, whole_or_text
-from specviz.request.conversation import Conversation
-from specviz.request.settings import MAX_NEW_TOKENS, Sampling
+from specviz.settings import MAX_NEW_TOKENS, Sampling
+from specviz.settings.checks import Number, Switch, Whole, whole_or_text
 
 MOST_USERS = 1024
 MOST_LEVELS = 12

@@ -4,18 +4,19 @@ import functools
 import statistics
 import sys
 
+from specviz import drafters, prompts
 from specviz.analysis.run.metrics import Tally
 from specviz.backends.local import LocalBackend
 from specviz.comparing import plan
 from specviz.comparing.measure import Measurement
+from specviz.drafters.suffix import Hybrid
 from specviz.engine.model import Model
 from specviz.engine.paths import costs
 from specviz.record import comparison as comparisons
 from specviz.record import events
 from specviz.record import run as runs
 from specviz.recordings.recorded import COMPARISON, FOLDER, RECIPES, REPETITIVE
-from specviz.request import drafters, presets, prompts
-from specviz.request.drafters.suffix import Hybrid
+from specviz.request import presets
 
 # For the explanation: wide enough to show where a pass stops being flat, and what a batch of users does to it.
 WIDTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from specviz.drafters.lookup import Lookup
 from specviz.errors import SpecvizError, quoted
 from specviz.record import comparison as comparisons
 from specviz.record import run as runs
-from specviz.request.drafters.lookup import Lookup
 
 FOLDER = Path(__file__).parent
 COMPARISON, REPETITIVE = "comparison", "tickets"

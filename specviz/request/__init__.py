@@ -1,1 +1,1 @@
-"""What is asked: a conversation, the models, the settings, and prompts to compare on."""
+"""One request to race or compare, and the default models for this machine."""

@@ -4,12 +4,12 @@ import secrets
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from specviz.request import drafters
-from specviz.request.checks import check_text
-from specviz.request.conversation import Conversation
-from specviz.request.drafters.kind import DrafterKind
-from specviz.request.history import History
-from specviz.request.settings import Decoding, Loading, Sampling, Templating, declared
+from specviz import drafters
+from specviz.conversation import Conversation
+from specviz.drafters.history import History
+from specviz.drafters.kind import DrafterKind
+from specviz.settings import Decoding, Loading, Sampling, Templating, declared
+from specviz.settings.checks import check_text
 
 PARTS = ("decoding", "sampling", "loading")
 TEMPLATING = tuple(declared(Templating))

@@ -13,9 +13,9 @@ from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import rank
 from specviz.analysis.comparison.report import cells, report
 from specviz.analysis.run import gain
+from specviz.prompts import Prompt
 from specviz.record.results import LaneTotals, Result
 from specviz.record.scores import Answer, Score, as_digits
-from specviz.request.prompts import Prompt
 from specviz.ui.views.run import run_view
 
 TOKENS, PROMPTS = 32, 12  # the defaults

@@ -9,12 +9,11 @@ import made_up
 import pytest
 import tiny
 
-from specviz import cli
+from specviz import cli, prompts
 from specviz.analysis.comparison.recipes import of_comparison, recipes
 from specviz.analysis.comparison.report import report
 from specviz.record.comparison import Candidate, Source
 from specviz.recordings import recorded
-from specviz.request import prompts
 from specviz.ui.views.comparison import exported_view
 
 

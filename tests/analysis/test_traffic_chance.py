@@ -7,8 +7,8 @@ from scipy.stats import binomtest
 from specviz.analysis.traffic import rows as analysis
 from specviz.analysis.traffic.advice import decisions
 from specviz.analysis.traffic.capacity import best_by_load
-from specviz.comparing.workload import spread
 from specviz.record.traffic import Call, Load, Round, Served, Traffic, Wave
+from specviz.traffic.workload import spread
 
 
 def simulated(dice, load, servers=1, gain=1.0, by_round=0.02, by_call=0.02, by_prompt=0.0, listed=24, lead=1.0):

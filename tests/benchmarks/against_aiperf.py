@@ -15,12 +15,12 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
+from specviz import prompts
 from specviz.analysis.traffic.report import report
 from specviz.backends.server import address, load_generator
 from specviz.backends.server.engine import ServingEngine
+from specviz.conversation import Conversation
 from specviz.record.traffic import Load, Round, Traffic
-from specviz.request import prompts
-from specviz.request.conversation import Conversation
 
 USERS, TOKENS, TOLERANCE = (1, 4), 32, 0.05
 PROMPTS = [each.prompt for each in prompts.suites()["tickets"][:24]]

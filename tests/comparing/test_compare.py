@@ -18,15 +18,15 @@ from specviz.comparing import measure, timings, writer
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.plan import carried_on, plan
 from specviz.engine.decoding.loop import Decoder
-from specviz.engine.jobs import batch
+from specviz.engine.jobs import lanes
 from specviz.engine.jobs.preview import preview
 from specviz.host import busy, files
+from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import events, formats
 from specviz.record import run as runs
 from specviz.record.events import Job
 from specviz.record.run import UNKNOWN_ID
-from specviz.request.prompts import Prompt
 
 BLURRED = tiny.pair()["draft"]
 
@@ -59,10 +59,10 @@ class Watched:
         self.work.update([*([writing] if scoring.answer is None else []), *scoring.drafts])
         return tiny.BACKEND.score(request, scoring)
 
-    def batch(self, request, jobs):
+    def race_lanes(self, request, jobs):
         self.work.update("race" for job in jobs if job.draft)
         self.firsts.append(jobs[0].draft)
-        return tiny.BACKEND.batch(request, jobs)
+        return tiny.BACKEND.race_lanes(request, jobs)
 
 
 def test_all_are_scored_and_the_leaders_raced_at_their_best_lengths_in_rotating_order():
@@ -316,7 +316,7 @@ def test_the_lane_whose_clock_is_behind_goes_next(monkeypatch):
         return step(decoder)
 
     monkeypatch.setattr(Decoder, "step", watched)
-    seen = list(tiny.BACKEND.batch(tiny.request(), [Job(), Job("lookup", 2), Job(tiny.folder(), 2)]))
+    seen = list(tiny.BACKEND.race_lanes(tiny.request(), [Job(), Job("lookup", 2), Job(tiny.folder(), 2)]))
     assert len(turns) > 24 and all(turns) and sum(isinstance(event, events.Finished) for event in seen) == 3
 
 
@@ -343,7 +343,7 @@ def test_a_helper_that_breaks_spoils_no_answer():
 
 
 def test_each_group_of_lanes_on_a_long_prompt_has_its_own_plain_lane(monkeypatch):
-    monkeypatch.setattr(batch, "GROUP_TOKENS", 30)
+    monkeypatch.setattr(lanes, "GROUP_TOKENS", 30)
     comparison = reopened(measured(["lookup", BLURRED]))
     lanes = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
     assert lanes == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}

@@ -18,13 +18,13 @@ from specviz.analysis.comparison.ranking import rank
 from specviz.analysis.comparison.recipes import recipes
 from specviz.analysis.comparison.report import report
 from specviz.comparing import history, measure
+from specviz.drafters import suffix_matching
+from specviz.drafters.history import Answered, History, prompt_id
+from specviz.drafters.suffix_matching import Corpus, Matcher
+from specviz.prompts import Prompt
 from specviz.record import events
 from specviz.record.comparison import Candidate
 from specviz.record.scores import Answer, Score, as_digits
-from specviz.request.drafters import suffix_matching
-from specviz.request.drafters.suffix_matching import Corpus, Matcher
-from specviz.request.history import Answered, History, prompt_id
-from specviz.request.prompts import Prompt
 
 NOBODY = 99
 

@@ -10,9 +10,9 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import specviz
+from specviz.conversation import Conversation
 from specviz.engine.text import Vocabulary
 from specviz.record.run import MAX_RENDERED_CHARACTERS
-from specviz.request.conversation import Conversation
 
 EACH = "{% for m in messages %}<BODY>{% endfor %}"
 CALL = {"id": "1", "type": "function", "function": {"name": "clock", "arguments": '{"zone": "UTC"}'}}

@@ -15,11 +15,11 @@ from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report, slices
 from specviz.comparing.writer import ComparisonWriter
+from specviz.prompts import MAX_FILE_BYTES, MAX_PROMPTS, Prompt
 from specviz.record import formats
 from specviz.record.comparison import FORMAT, MOST_DRAFTERS
 from specviz.record.results import LaneTotals, Result
 from specviz.record.scores import Answer, Score, Words
-from specviz.request.prompts import MAX_FILE_BYTES, MAX_PROMPTS, Prompt
 
 FIRST, SECOND = (json.loads((FIXTURES / f"comparison-v{version}.json").read_bytes()) for version in (1, 2))
 

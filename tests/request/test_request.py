@@ -3,15 +3,14 @@ import json
 import pytest
 import tiny
 
-from specviz import SpecvizError
+from specviz import SpecvizError, drafters
 from specviz.analysis.comparison.recipes import recipes
+from specviz.conversation import Conversation
+from specviz.drafters.kind import ModelFree
 from specviz.record.comparison import Candidate
 from specviz.record.settings import SavedSettings
-from specviz.request import drafters
-from specviz.request.conversation import Conversation
-from specviz.request.drafters.kind import ModelFree
 from specviz.request.request import Request
-from specviz.request.settings import DEFAULTS
+from specviz.settings import DEFAULTS
 
 
 def test_flat_options_go_to_their_parts_and_come_back():

@@ -1,10 +1,10 @@
 """Comparisons with dictated results, in which a plain pass takes a second however wide it is."""
 
 from specviz.comparing.plan import plan
+from specviz.prompts import Prompt
 from specviz.record.results import Result
 from specviz.record.run import Lane, PassCost, Setup, Step, Token
 from specviz.record.scores import Answer, Score, as_digits
-from specviz.request.prompts import Prompt
 from specviz.request.request import Request
 
 

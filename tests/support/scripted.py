@@ -6,12 +6,12 @@ from dataclasses import replace
 import tiny
 import torch
 
+from specviz import drafters
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.drafters.draft_model import DraftModelSource
 from specviz.engine.drafters.model_free import ModelFreeSource
 from specviz.engine.jobs.race import race_models
 from specviz.engine.text import TokenizedPrompt
-from specviz.request import drafters
 
 
 class ScriptedPath:

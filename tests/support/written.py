@@ -2,10 +2,10 @@
 
 import zlib
 
+from specviz import prompts
 from specviz.analysis.run.metrics import Tally
 from specviz.record.run import UNKNOWN_ID, Lane, Run, Setup, Step, Token, Totals
 from specviz.record.settings import SavedSettings
-from specviz.request import prompts
 
 OUTCOMES = {"+": "accepted", "-": "rejected", "~": "discarded", "!": "correction", "*": "bonus", "=": "plain"}
 

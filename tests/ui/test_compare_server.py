@@ -11,11 +11,11 @@ import served
 import tiny
 
 from specviz.comparing.answer_cache import AnswerCache
+from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import formats
 from specviz.record.scores import Words
 from specviz.recordings import recorded
-from specviz.request.prompts import Prompt
 from specviz.ui.views.comparison import GROWING
 
 

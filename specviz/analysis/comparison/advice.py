@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from specviz import drafters
 from specviz.analysis import intervals, savings
 from specviz.analysis.comparison import pricing
 from specviz.analysis.comparison.evidence import Evidence
@@ -10,7 +11,6 @@ from specviz.analysis.comparison.ranking import AtLength, DrafterRow
 from specviz.analysis.comparison.recipes import ServingRecipe, of_comparison
 from specviz.analysis.figures import counted, times
 from specviz.record.comparison import MOST_NOTES, Comparison
-from specviz.request import drafters
 
 NOTABLE = 0.1  # a gap between two speed-ups, as a share of one
 MOST_NAMED, MOST_SKIPS, LONGEST_REASON = 5, 20, 400

@@ -10,12 +10,12 @@ from specviz.analysis.comparison import counts
 from specviz.analysis.comparison.counts import Counts
 from specviz.analysis.comparison.replay import Passes, Replay
 from specviz.analysis.run import metrics
+from specviz.prompts import Prompt
 from specviz.record.comparison import Candidate, Comparison
 from specviz.record.run import Lane
 from specviz.record.scores import DIGITS, Answer, Score
 from specviz.record.thinking import ends_thinking
-from specviz.request.prompts import Prompt
-from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
+from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 
 LENGTHS = range(1, MAX_DRAFT_LENGTH + 1)
 NO_CATEGORY = "no category"

@@ -7,7 +7,7 @@ from specviz.record.comparison import Comparison
 from specviz.record.run import UNKNOWN_ID, Copied, Lane, Outcome, Run, Step, Token
 from specviz.record.scores import DIGITS, Answer, Score
 from specviz.record.settings import SavedSettings
-from specviz.request.settings import MAX_DRAFT_LENGTH, DraftLength
+from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 
 
 class Playback:

@@ -12,7 +12,7 @@ from specviz.analysis.run.idle import IdleCosts
 from specviz.record.comparison import Comparison
 from specviz.record.results import Result
 from specviz.record.run import PassCost
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 Figures = TypeVar("Figures", bound=AtLength)
 

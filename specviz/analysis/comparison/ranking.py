@@ -14,7 +14,7 @@ from specviz.analysis.comparison.sample import Sample
 from specviz.analysis.intervals import Outcome
 from specviz.analysis.run.metrics import ratio
 from specviz.record.comparison import Comparison
-from specviz.request.settings import DraftLength
+from specviz.settings import DraftLength
 
 LONGEST_TEXT = 2000  # that a report repeats from its file
 STRETCHES = 10  # of the prompts, over which learning is plotted

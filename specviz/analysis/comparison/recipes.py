@@ -7,12 +7,12 @@ import json
 import shlex
 from dataclasses import dataclass, replace
 
+from specviz import drafters
+from specviz.drafters.serving import GGUF_TYPES, Serving, from_pretrained, gguf_file
 from specviz.record.comparison import Candidate, Comparison, Source
 from specviz.record.settings import SavedSettings
 from specviz.record.traffic import Load
-from specviz.request import drafters
-from specviz.request.drafters.serving import GGUF_TYPES, Serving, from_pretrained, gguf_file
-from specviz.request.settings import DEFAULTS, SETTINGS
+from specviz.settings import DEFAULTS, SETTINGS
 
 CARRIES_OVER = (
     "Acceptance carries over to these engines more reliably than the timings here, which are for one user on this "

@@ -10,8 +10,8 @@ from specviz.analysis.comparison.ranking import LONGEST_TEXT, AtLength, DrafterR
 from specviz.analysis.comparison.recipes import CARRIES_OVER
 from specviz.analysis.figures import gigabytes, percent, times, times_or_slowdown
 from specviz.analysis.spreadsheet import csv_text
+from specviz.drafters.history import started_from
 from specviz.record.comparison import Comparison
-from specviz.request.history import started_from
 
 Report = dict[str, Any]
 

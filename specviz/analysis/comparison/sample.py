@@ -12,7 +12,7 @@ from specviz.analysis.comparison import counts
 from specviz.analysis.comparison.counts import Counts
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.intervals import Jackknife
-from specviz.request.settings import DraftLength
+from specviz.settings import DraftLength
 
 # The chance of a false claim, which a comparison's drafters or pairs share. The rest of 5% allows for picking a length,
 # and for times being skewed: tests/analysis/test_chance.py holds the outcome to 5%.

@@ -3,13 +3,13 @@
 Rows are ranked by tokens a pass. There is a speed-up only if the user stated what a guess costs.
 """
 
+from specviz import drafters
 from specviz.analysis.comparison import advice, pricing
 from specviz.analysis.comparison.advice import Advice
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.ranking import DrafterRow
 from specviz.analysis.comparison.recipes import of_comparison
 from specviz.analysis.figures import times
-from specviz.request import drafters
 
 NO_COST = (
     "Tokens a pass is a ceiling on the speed-up, since guessing takes time too. For a speed-up, state what a guess "

@@ -1,10 +1,10 @@
 """A race for a newcomer: what its lanes are, why the second can be quicker, and which pass teaches the most."""
 
+from specviz import drafters
 from specviz.analysis.figures import counted, span
 from specviz.analysis.run import metrics
 from specviz.analysis.run.metrics import Tally
 from specviz.record.run import Lane, Run, Step
-from specviz.request import drafters
 
 WHY_CHECKING_IS_CHEAP = "the big model must write one token at a time, but can read many guesses at once, in one pass."
 

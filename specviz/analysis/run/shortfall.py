@@ -1,11 +1,11 @@
 """Why a race gained little or nothing, from its own figures."""
 
+from specviz import drafters
 from specviz.analysis.figures import counted, faster_or_slowdown, percent, span
 from specviz.analysis.run import gain, metrics
 from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import hides_passes
 from specviz.record.run import Run
-from specviz.request import drafters
 
 CLEAR_GAIN = 1.15
 SHORTEST_ANSWER = 4  # tokens; below it there is hardly a place to guess

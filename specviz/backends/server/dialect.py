@@ -8,7 +8,7 @@ from specviz.backends.server.connection import Connection
 from specviz.backends.server.reply import Guesses, Piece, Reply, count, inside, words
 from specviz.record.run import StopReason
 from specviz.record.traffic import UNKNOWN_ENGINE
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 FINISHES: dict[str, StopReason | None] = {"length": "length", "abort": None, "error": None}
 

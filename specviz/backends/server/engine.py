@@ -16,12 +16,11 @@ from specviz.backends.server.llama_cpp import LlamaCpp
 from specviz.backends.server.reply import Guesses, Piece, PromptsFault, Reply, inside, words
 from specviz.backends.server.sglang import Sglang
 from specviz.backends.server.vllm import Vllm
+from specviz.conversation import THINKING_SWITCHES, Conversation, fitting
 from specviz.errors import SpecvizError, listed, quoted
 from specviz.record.events import Progress, Work
 from specviz.record.traffic import Served, software_differs
-from specviz.request import fitting
-from specviz.request.conversation import THINKING_SWITCHES, Conversation
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 DIALECTS = (LlamaCpp(), Vllm(), Sglang())
 LOADING = Conversation.asking("Hello", raw=True)

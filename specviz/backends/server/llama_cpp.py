@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 from specviz.backends.server.connection import Connection
 from specviz.backends.server.dialect import Dialect, Facts
 from specviz.backends.server.reply import Piece, Reply, count, guesses, inside, words
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 
 class LlamaCpp(Dialect):

@@ -13,10 +13,10 @@ from specviz.analysis.servers import text_loops
 from specviz.backends.server.connection import Stalled
 from specviz.backends.server.engine import ServingEngine
 from specviz.backends.server.reply import Reply
+from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record.traffic import Call, Wave
-from specviz.request.conversation import Conversation
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 # Setting up a request takes the client a millisecond or two. All at once, each would be timed waiting for the rest.
 ARRIVAL_GAP_SECONDS = 0.002

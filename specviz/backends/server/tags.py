@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 
 from specviz.backends.server.reply import Reply
-from specviz.request.conversation import Conversation
+from specviz.conversation import Conversation
 
 TAGS = range(100_000, 1_000_000)
 SHORTEST_CUT = 256  # tokens. No server is run with a smaller context

@@ -9,7 +9,7 @@ from typing import Any
 from specviz.backends.server.connection import Connection
 from specviz.backends.server.dialect import Dialect, Facts
 from specviz.backends.server.reply import Guesses, Piece, Reply, count, guesses, inside, words
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 
 class Vllm(Dialect):

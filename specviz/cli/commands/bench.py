@@ -9,8 +9,8 @@ from specviz.cli.show_bench import print_bench
 from specviz.comparing import plan
 from specviz.errors import SpecvizError
 from specviz.request import presets
-from specviz.request.checks import whole_or_text
-from specviz.request.settings import QUANTIZATIONS
+from specviz.settings import QUANTIZATIONS
+from specviz.settings.checks import whole_or_text
 
 
 def add_flags(command: ArgumentParser) -> None:

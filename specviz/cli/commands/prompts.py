@@ -3,8 +3,8 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from specviz import prompts as prompt_sources
 from specviz.cli import terminal
-from specviz.request import prompts as prompt_sources
 
 
 def add_flags(command: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from specviz.cli import flags, server_flags
 from specviz.cli.head_start import head_start
 from specviz.errors import SpecvizError
-from specviz.request.checks import Whole
+from specviz.settings.checks import Whole
 
 
 def add_flags(command: ArgumentParser) -> None:

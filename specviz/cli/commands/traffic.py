@@ -10,13 +10,13 @@ from specviz.cli import flags, server_flags, terminal
 from specviz.cli.commands import prompts as prompt_command
 from specviz.cli.saving import Autosave
 from specviz.cli.show import show
+from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record.traffic import FORMAT, Load, Traffic, user_counts
-from specviz.request.conversation import Conversation
-from specviz.request.settings import DEFAULTS, SETTINGS, Templating, declared
+from specviz.settings import DEFAULTS, SETTINGS, Templating, declared
 
 if TYPE_CHECKING:
-    from specviz.comparing.traffic import TrafficMeasurement
+    from specviz.traffic.measure import TrafficMeasurement
 
 PROMPTS = "all"
 
@@ -62,7 +62,7 @@ def run(options: Namespace) -> None:
 
 
 def _planned(options: Namespace) -> "TrafficMeasurement":
-    from specviz.comparing.traffic import TrafficMeasurement
+    from specviz.traffic.measure import TrafficMeasurement
 
     if (options.plain_server is None) == (options.against is None):
         raise SpecvizError("Give --plain-server, or else --against a measurement of it.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from specviz.analysis.run import metrics
 from specviz.analysis.run.metrics import Tally
+from specviz.drafters.draft_model import DraftModel
 from specviz.engine import hardware
 from specviz.engine.bench import fidelity, memory, peer
 from specviz.engine.bench.plan import PEER_PROMPTS, BenchLane, Plan
@@ -22,7 +23,6 @@ from specviz.errors import first_line
 from specviz.host.machine import GIGABYTE
 from specviz.record.events import Progress, Work
 from specviz.record.run import Lane
-from specviz.request.drafters.draft_model import DraftModel
 from specviz.request.request import Request
 
 WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16)

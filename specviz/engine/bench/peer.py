@@ -9,7 +9,7 @@ from specviz.engine.model import Model
 from specviz.engine.models import checkpoint, hub, load, sizing
 from specviz.record.events import Progress, Work
 from specviz.request.request import Request
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 
 def precision(loading: Loading) -> str:

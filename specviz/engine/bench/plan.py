@@ -6,9 +6,9 @@ from typing import Any
 
 from specviz.engine.models import synthetic
 from specviz.errors import SpecvizError, quoted
-from specviz.request.checks import Whole
 from specviz.request.request import Request
-from specviz.request.settings import SETTINGS
+from specviz.settings import SETTINGS
+from specviz.settings.checks import Whole
 
 PROMPTS = {
     "code": "Write a Python function that checks whether a number is prime.",

@@ -17,7 +17,7 @@ from specviz.engine.text import Vocabulary
 from specviz.record import events
 from specviz.record.run import Run
 from specviz.request.request import Request
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 SIZE = "tiny"
 AGREEMENT = 0.75

@@ -8,7 +8,7 @@ from specviz.analysis import theory
 from specviz.engine.decoding.drafter import DraftSource
 from specviz.engine.model import Model
 from specviz.record.run import Step
-from specviz.request.settings import Decoding, Sampling
+from specviz.settings import Decoding, Sampling
 
 LONGEST_DRAFT = 10
 MEMORY = 0.92  # weight that a step's evidence keeps, for each later step with a draft

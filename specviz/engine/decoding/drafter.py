@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from specviz.drafters.kind import DrafterKind
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.model import Model, Taps
 from specviz.engine.models.checkpoint import Checkpoint
@@ -17,9 +18,8 @@ from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.run import Copied
 from specviz.record.scores import Score, Words
-from specviz.request.drafters.kind import DrafterKind
 from specviz.request.request import Request
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 T = TypeVar("T")
 # Told the drafter's confidence in the guess that it has just made; answers whether another is worth making.

@@ -15,7 +15,7 @@ from specviz.engine.model import Model
 from specviz.engine.text import TokenizedPrompt
 from specviz.record.events import Stepped
 from specviz.record.run import LaneName, Step, StopReason, Token
-from specviz.request.settings import Decoding, Sampling
+from specviz.settings import Decoding, Sampling
 
 
 class Decoder:

@@ -12,7 +12,7 @@ from specviz.engine.model import Model
 from specviz.engine.text import TextStream
 from specviz.errors import SpecvizError
 from specviz.record.run import Outcome, Token
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 TOP_CHOICES = 4
 

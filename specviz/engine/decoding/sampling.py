@@ -10,7 +10,7 @@ from torch import Tensor
 
 from specviz.engine.hardware import upload
 from specviz.engine.model import Model
-from specviz.request.settings import MAX_DRAFT_LENGTH, Sampling
+from specviz.settings import MAX_DRAFT_LENGTH, Sampling
 
 
 class Sampler:

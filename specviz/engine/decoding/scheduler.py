@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
 
+from specviz.conversation import Conversation
 from specviz.engine.decoding.drafter import DraftSource
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.decoding.prefill import SMALLEST, PrefillChunks
@@ -19,8 +20,7 @@ from specviz.engine.model import Model
 from specviz.engine.text import TokenizedPrompt
 from specviz.record.events import Progress, Stepped, Work
 from specviz.record.run import Lane
-from specviz.request.conversation import Conversation
-from specviz.request.settings import Decoding, Sampling
+from specviz.settings import Decoding, Sampling
 
 
 @dataclass(eq=False)

@@ -2,10 +2,10 @@
 
 from pkgutil import resolve_name
 
+from specviz import drafters
+from specviz.drafters.kind import DrafterKind
 from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.record.events import Work
-from specviz.request import drafters
-from specviz.request.drafters.kind import DrafterKind
 
 
 def source_of(kind: DrafterKind) -> type[DraftSource]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from specviz.conversation import Conversation
+from specviz.drafters.kind import DrafterKind
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, GoOn, Placement, ScoringCase, T, drawn
 from specviz.engine.decoding.runner import Runner
@@ -23,9 +25,7 @@ from specviz.errors import SpecvizError
 from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.scores import Score
-from specviz.request.conversation import Conversation
-from specviz.request.drafters.kind import DrafterKind
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 OUT_OF_CONTEXT = "The draft model ran out of context, so the speculative lane carried on undrafted."
 

@@ -7,6 +7,7 @@ from itertools import takewhile
 from statistics import median
 from typing import cast
 
+from specviz.drafters.kind import DrafterKind, ModelFree
 from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, GoOn, Placement, ScoringCase, T
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.hardware import upload
@@ -16,8 +17,7 @@ from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.scores import Score, as_digits
-from specviz.request.drafters.kind import DrafterKind, ModelFree
-from specviz.request.settings import MAX_DRAFT_LENGTH, Loading
+from specviz.settings import MAX_DRAFT_LENGTH, Loading
 
 
 @dataclass

@@ -7,6 +7,11 @@ from typing import cast
 import numpy as np
 from torch import Tensor
 
+from specviz.conversation import Conversation
+from specviz.drafters.history import started_from
+from specviz.drafters.kind import DrafterKind
+from specviz.drafters.suffix import Hybrid, Suffix
+from specviz.drafters.suffix_matching import Match, Matcher
 from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, GoOn, Placement, ScoringCase, T
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.drafters import load_drafter, source_of
@@ -19,13 +24,8 @@ from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.run import Copied
 from specviz.record.scores import DIGITS, Score, Words, as_digits
-from specviz.request.conversation import Conversation
-from specviz.request.drafters.kind import DrafterKind
-from specviz.request.drafters.suffix import Hybrid, Suffix
-from specviz.request.drafters.suffix_matching import Match, Matcher
-from specviz.request.history import started_from
 from specviz.request.request import Request
-from specviz.request.settings import MAX_DRAFT_LENGTH, Loading
+from specviz.settings import MAX_DRAFT_LENGTH, Loading
 
 # The hybrid gives a copied token the chance votes / (voters + DOUBT / tokens matched), and copies only where it expects
 # WORTH_COPYING to be accepted. With less, it loses to the model alone on varied chat.

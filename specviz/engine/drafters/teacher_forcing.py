@@ -19,7 +19,7 @@ from specviz.engine.decoding.sampling import argmax
 from specviz.engine.hardware import time_call, upload
 from specviz.engine.model import Model
 from specviz.record.scores import Score, as_digits
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 ROWS_AT_ONCE = 32  # each holds a whole vocabulary's logits, several times over
 TIMED_GUESSES = 5

@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.drafters import load_drafter
 from specviz.engine.hardware import cores_needed
-from specviz.engine.jobs.batch import unfit_drafter
+from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.jobs.race import describe_drafter, describe_setup
 from specviz.engine.models.store import ModelStore
 from specviz.engine.paths import costs

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from specviz import drafters
 from specviz.engine import hardware
 from specviz.engine.drafters import source_of
 from specviz.engine.models import checkpoint, sizing
 from specviz.errors import SpecvizError, reason
 from specviz.record.events import Preview, Work
-from specviz.request import drafters
 from specviz.request.request import Request
 
 

@@ -10,7 +10,7 @@ from specviz.engine.decoding.drafter import DraftSource, Placement, ScoringCase
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.drafters import load_drafter
-from specviz.engine.jobs.batch import unfit_drafter
+from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore
 from specviz.engine.text import TokenizedPrompt
@@ -20,7 +20,7 @@ from specviz.record.run import Lane
 from specviz.record.scores import Answer, Words, loops
 from specviz.record.thinking import ends_thinking
 from specviz.request.request import Request
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 ANSWERING = 0.85  # roughly its share of a prompt's time
 

@@ -8,10 +8,11 @@ from typing import Self
 
 import torch
 
+from specviz.conversation import Conversation
 from specviz.engine.decoding.drafter import Placement, ScoringCase
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.drafters import load_drafter
-from specviz.engine.jobs.batch import unfit_drafter
+from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.models import checkpoint, end_of_turn, hub
 from specviz.engine.models.store import ModelStore
 from specviz.engine.text import Vocabulary
@@ -19,7 +20,6 @@ from specviz.errors import SpecvizError
 from specviz.record.events import Advanced, Described, DescribeEvent, ScoreEvent, Work
 from specviz.record.run import Setup
 from specviz.record.scores import DIGITS, Words
-from specviz.request.conversation import Conversation
 from specviz.request.request import Request
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from specviz.drafters.heads import TITLES
 from specviz.engine.model import Taps
 from specviz.errors import SpecvizError, first_line, quoted
-from specviz.request.drafters.heads import TITLES
 
 SUPPORTED = "specviz runs EAGLE-3 and DFlash heads, and a target's own MTP layers"
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model", "*.tiktoken", "tekken*")

@@ -8,7 +8,7 @@ from specviz.engine import hardware
 from specviz.errors import SpecvizError, quoted
 from specviz.host import instruction_sets, machine
 from specviz.host.machine import GIGABYTE
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 
 def target_quantization(loading: Loading, device: torch.device) -> str:

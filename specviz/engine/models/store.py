@@ -21,7 +21,7 @@ from specviz.errors import ModelChanged, SpecvizError
 from specviz.host import machine
 from specviz.host.machine import GIGABYTE
 from specviz.record.events import Progress, Work
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 MOST_MODELS = 8
 # How files' names begin. Shards can have any name, and are found by their index.

@@ -22,7 +22,7 @@ from transformers.cache_utils import (
     LinearAttentionLayer,
 )
 
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 ATTENTION = {"full_attention", "sliding_attention", "chunked_attention", "attention"}
 # A draft with another tokenizer may also take back a few tokens from before its guesses.

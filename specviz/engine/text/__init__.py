@@ -8,9 +8,9 @@ from typing import Any
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from specviz.conversation import Conversation
 from specviz.engine.text import template
 from specviz.engine.text.controls import BREAK, Controls
-from specviz.request.conversation import Conversation
 
 UNFINISHED = "\ufffd"  # what a decoder shows for part of a character
 LONGEST_PART = 3  # bytes, and so tokens, of a character that is not yet whole

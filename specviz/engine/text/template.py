@@ -12,11 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from specviz.conversation import THINKING_SWITCHES, Conversation, Turn, fitting
+from specviz.conversation.fitting import Fit
 from specviz.engine.text.controls import Controls
 from specviz.errors import SpecvizError, first_line
-from specviz.request import fitting
-from specviz.request.conversation import THINKING_SWITCHES, Conversation, Turn
-from specviz.request.fitting import Fit
 
 TAG = "Zq7tag{}Qz"  # letters and digits, which no filter escapes or trims
 NO_SWITCH = "The thinking setting had no effect: it needs a chat template with a switch for it."

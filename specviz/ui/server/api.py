@@ -11,7 +11,7 @@ import gradio as gr
 from specviz.analysis.run.summary import summarize
 from specviz.errors import SpecvizError
 from specviz.record.settings import SavedSettings
-from specviz.request.settings import DEFAULTS
+from specviz.settings import DEFAULTS
 from specviz.ui.server.admission import Objection
 from specviz.ui.server.live_race import LiveRace
 from specviz.ui.server.service import Service

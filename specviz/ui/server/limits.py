@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
 
+from specviz import prompts, settings
+from specviz.conversation import MAX_PROMPT_CHARACTERS
 from specviz.errors import SettingError, SpecvizError
 from specviz.host import files, machine
 from specviz.record.comparison import MOST_DRAFTERS
 from specviz.record.formats import MAX_SAVED_BYTES
-from specviz.request import prompts, settings
-from specviz.request.conversation import MAX_PROMPT_CHARACTERS
 
 
 @dataclass(frozen=True)

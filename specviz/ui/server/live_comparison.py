@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from specviz import drafters
 from specviz.comparing import history
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.leases import LeasedMeasurement
 from specviz.comparing.measure import cannot_grow
 from specviz.comparing.plan import ANY_PROMPT, BEST, DEFAULT_OPTIONS, carried_on, plan
+from specviz.drafters.history import History
 from specviz.errors import SettingError, SpecvizError
 from specviz.host import files
 from specviz.record.comparison import FORMAT, Comparison, Source
 from specviz.record.events import Progress, Work
-from specviz.request import drafters
-from specviz.request.history import History
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.limits import Limits, uploaded
 from specviz.ui.server.service import Service

@@ -5,11 +5,11 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from specviz.backends.server.address import Server
+from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record import formats
 from specviz.record.events import Progress, Work
 from specviz.record.traffic import FORMAT, Load, Targets, Traffic, user_counts
-from specviz.request.conversation import Conversation
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.limits import Limits, uploaded
 from specviz.ui.server.live_race import LiveRace
@@ -18,7 +18,7 @@ from specviz.ui.views.run import View, lane_view
 from specviz.ui.views.traffic import traffic_view
 
 if TYPE_CHECKING:
-    from specviz.comparing.traffic import TrafficMeasurement
+    from specviz.traffic.measure import TrafficMeasurement
 
 PUBLIC_USERS = 16
 PUBLIC_CALLS = 600
@@ -65,7 +65,7 @@ def targets_in(values: Values) -> Targets:
 
 
 def traffic(servers: list[Server], values: Values, choice: Any, limits: Limits) -> Stream:
-    from specviz.comparing.traffic import TrafficMeasurement
+    from specviz.traffic.measure import TrafficMeasurement
 
     settings = {name: values[name] for name in ("rounds", "max_new_tokens", "temperature", "prefix_cache")}
     load = Load(user_counts(str(values["users"])), requests=values["requests"] or None, **settings)
@@ -76,7 +76,7 @@ def traffic(servers: list[Server], values: Values, choice: Any, limits: Limits) 
 
 def against(servers: list[Server], values: Values, saved: Any, limits: Limits) -> Stream:
     """The page brings the earlier measurement back, and it is held to the limits as a form is."""
-    from specviz.comparing.traffic import TrafficMeasurement
+    from specviz.traffic.measure import TrafficMeasurement
 
     earlier = FORMAT.parse(uploaded(saved, limits))
     measurement = TrafficMeasurement.against(earlier, servers, str(values["hardware"]))

@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from specviz import prompts
 from specviz.errors import SpecvizError, quoted
-from specviz.request import prompts
-from specviz.request.prompts.decoding import ENCODINGS
-from specviz.request.prompts.prompt import MOST_NAMES, ChoiceNeeded
+from specviz.prompts import ENCODINGS, MOST_NAMES, ChoiceNeeded
 from specviz.ui.server.limits import Limits, uploaded
 
 MOST_LISTED = 200

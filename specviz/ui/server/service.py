@@ -4,14 +4,15 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from specviz import drafters
 from specviz.backends import choose
+from specviz.drafters.history import History
+from specviz.drafters.suffix import Hybrid
 from specviz.errors import SpecvizError, quoted
 from specviz.host import files
-from specviz.request import drafters, presets
-from specviz.request.drafters.suffix import Hybrid
-from specviz.request.history import History
+from specviz.request import presets
 from specviz.request.request import Request
-from specviz.request.settings import QUANTIZATIONS
+from specviz.settings import QUANTIZATIONS
 from specviz.ui.server.limits import Limits, for_request
 
 

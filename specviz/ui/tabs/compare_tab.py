@@ -6,14 +6,14 @@ from typing import Any
 
 import gradio as gr
 
+from specviz import drafters, prompts
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.comparing.plan import BEST, CONFIRM, DEFAULT_OPTIONS, DEFAULT_SUITE
 from specviz.errors import SpecvizError
 from specviz.record import comparison as comparisons
 from specviz.recordings import recorded
-from specviz.request import drafters, prompts
-from specviz.request.settings import QUANTIZATIONS
+from specviz.settings import QUANTIZATIONS
 from specviz.ui import browser
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.jobs import Answer, Offer, Values

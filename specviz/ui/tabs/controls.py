@@ -4,10 +4,10 @@ from typing import Any
 
 import gradio as gr
 
-from specviz.request import drafters
-from specviz.request.checks import Choice, Switch, Text, Whole
-from specviz.request.drafters.kind import DrafterKind
-from specviz.request.settings import SETTINGS
+from specviz import drafters
+from specviz.drafters.kind import DrafterKind
+from specviz.settings import SETTINGS
+from specviz.settings.checks import Choice, Switch, Text, Whole
 from specviz.ui import browser
 from specviz.ui.server.service import Service
 from specviz.ui.tabs.forms import Fields

@@ -6,8 +6,8 @@ from typing import Any
 
 import gradio as gr
 
-from specviz.request.checks import Whole, whole_or_text
-from specviz.request.settings import SETTINGS
+from specviz.settings import SETTINGS
+from specviz.settings.checks import Whole, whole_or_text
 from specviz.ui import browser
 from specviz.ui.server.jobs import Values
 

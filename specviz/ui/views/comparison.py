@@ -11,7 +11,7 @@ from specviz.comparing.plan import BEST
 from specviz.record import comparison as comparisons
 from specviz.record import formats
 from specviz.record.comparison import GROWING, Comparison
-from specviz.request.settings import DEFAULTS, MAX_NEW_TOKENS
+from specviz.settings import DEFAULTS, MAX_NEW_TOKENS
 from specviz.ui.views.run import View, run_view, titles
 
 # An exported page has no server to ask, so it holds the races of the first few prompts.

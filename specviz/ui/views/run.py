@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+from specviz import drafters
 from specviz.analysis import savings, theory
 from specviz.analysis.run import gain, idle, metrics
 from specviz.analysis.run.narration import WHY_CHECKING_IS_CHEAP, cost_of_checking, instructive_pass, what_the_lanes_are
@@ -10,7 +11,6 @@ from specviz.analysis.run.verdict import about_lenience, shown_decode_speedup, v
 from specviz.record import formats
 from specviz.record import run as runs
 from specviz.record.run import LANES, Lane, Run
-from specviz.request import drafters
 
 View = dict[str, Any]
 

@@ -20,13 +20,13 @@ from specviz.analysis.traffic.report import report
 from specviz.backends.server import address
 from specviz.backends.server.engine import meeting
 from specviz.backends.server.race import ServerBackend
-from specviz.comparing.traffic import TrafficMeasurement
+from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record import events
 from specviz.record.comparison import Candidate
 from specviz.record.traffic import Load
-from specviz.request.conversation import Conversation
 from specviz.request.request import Request
+from specviz.traffic.measure import TrafficMeasurement
 
 pytestmark = [pytest.mark.long, llama.needed]
 

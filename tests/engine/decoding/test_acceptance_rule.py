@@ -11,7 +11,7 @@ from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWa
 
 from specviz.engine.decoding.rejection_sampling import verify
 from specviz.engine.decoding.sampling import Sampler
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 TARGET, DRAFT = (0.5, 0.3, 0.2), (0.6, 0.3, 0.1)
 CPU = torch.device("cpu")

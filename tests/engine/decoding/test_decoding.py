@@ -11,9 +11,9 @@ import torch
 
 import specviz
 from specviz.analysis.run.verdict import verdict
+from specviz.conversation import Conversation
 from specviz.engine.text import Vocabulary
 from specviz.record.events import Stepped
-from specviz.request.conversation import Conversation
 
 
 def race(**options):

@@ -8,7 +8,7 @@ import tiny
 import torch
 
 from specviz.engine.decoding.sampling import Sampler
-from specviz.request.settings import Sampling
+from specviz.settings import Sampling
 
 SAMPLED = {"temperature": 0.8, "seed": 3, "max_new_tokens": 40, "draft_sampling": "shared"}
 

@@ -11,11 +11,11 @@ from sight import expect_to_read
 
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.figures import times_or_slowdown
+from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import formats
 from specviz.record.scores import Words
 from specviz.recordings import recorded
-from specviz.request.prompts import Prompt
 
 pytestmark = pytest.mark.long
 

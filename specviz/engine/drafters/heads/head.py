@@ -13,7 +13,7 @@ from specviz.engine.model import Model, Taps
 from specviz.engine.models import hub
 from specviz.engine.paths.cuda.graphs import bucketed
 from specviz.errors import SpecvizError
-from specviz.request.settings import MAX_DRAFT_LENGTH
+from specviz.settings import MAX_DRAFT_LENGTH
 
 SPARE_STATES = 2  # a comparison may race a head alone and behind suffix decoding
 

@@ -11,6 +11,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from specviz.drafters.heads import TITLES
+from specviz.drafters.kind import DrafterKind
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, GoOn, Placement, ScoringCase, T, drawn
 from specviz.engine.decoding.prefill import PrefillChunks
@@ -34,9 +36,7 @@ from specviz.host import instruction_sets
 from specviz.record.comparison import MOST_DRAFTERS, Candidate
 from specviz.record.events import Preview, Progress, Work
 from specviz.record.scores import Score, as_digits
-from specviz.request.drafters.heads import TITLES
-from specviz.request.drafters.kind import DrafterKind
-from specviz.request.settings import Loading
+from specviz.settings import Loading
 
 KINDS = {"eagle3": Eagle3, "dflash": DFlash}
 

@@ -1,0 +1,1 @@
+"""Measures serving engines under load from many users."""

@@ -1,0 +1,114 @@
+"""Which requests a traffic measurement sends in each round. Every server gets the same."""
+
+import json
+import os
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count, pairwise
+from typing import Self
+
+from specviz.backends.server import tags
+from specviz.conversation import Conversation
+from specviz.errors import SpecvizError
+from specviz.record.traffic import Load, Traffic
+
+# A tag goes between sentences if that gives up no more of the shared text than this, in characters.
+LONGEST_RETREAT = 120
+
+Place = tuple[int, int]  # a turn, and a character of its content
+
+
+def spread(listed: int, wanted: int, rounds: int) -> list[int]:
+    """Places in a file: one from each of `wanted` equal stretches, ordered so that every round spans the file.
+
+    They are drawn, always alike, since a fixed stride can fall in step with a file whose kinds of prompt take turns.
+    """
+    whole, rest = divmod(wanted, listed)
+    dice = random.Random(0)
+    drawn = [dice.randrange(listed * part // rest, listed * (part + 1) // rest) for part in range(rest)]
+    passes = [*[list(range(listed))] * whole, drawn]
+    return [place for places in passes for first in range(rounds) for place in places[first::rounds]]
+
+
+@dataclass
+class Workload:
+    conversations: list[Conversation]  # each once
+    rounds: list[tuple[int, list[int]]]  # the users, and a conversation's number for each request
+
+    @classmethod
+    def drawn(cls, listed: Sequence[Conversation], load: Load) -> Self:
+        """Each number of users gets the same mix, unless the prefix cache is on and the file has enough for all."""
+        sizes = [(users, load.round_size(users)) for users in load.users for _ in range(load.rounds)]
+        if load.prefix_cache and len(listed) >= load.calls(1):
+            places = iter(random.Random(0).sample(spread(len(listed), load.calls(1), 1), load.calls(1)))
+            chosen = [[next(places) for _ in range(size)] for _, size in sizes]
+        else:
+            mix = spread(len(listed), load.mix_size(), load.rounds)
+            chosen = [
+                [mix[(number % load.rounds * size + index) % len(mix)] for index in range(size)]
+                for number, (_, size) in enumerate(sizes)
+            ]
+        texts = {place: repr(listed[place]) for place in dict.fromkeys(place for some in chosen for place in some)}
+        distinct = {text: listed[place] for place, text in texts.items()}
+        numbers = dict(zip(distinct, count()))
+        rounds = [(users, [numbers[texts[p]] for p in some]) for (users, _), some in zip(sizes, chosen, strict=True)]
+        return cls(list(distinct.values()), rounds)
+
+    @classmethod
+    def of(cls, earlier: Traffic) -> Self:
+        if not earlier.conversations or not earlier.rounds or not all(held.prompts for held in earlier.rounds):
+            raise SpecvizError(
+                "That measurement does not hold its requests. Measure the plain server alone, and use that file."
+            )
+        if any(one.users > other.users for one, other in pairwise(earlier.rounds)):  # each change costs a warm-up
+            raise SpecvizError("That measurement's rounds are out of order. Measure the plain server again.")
+        return cls(earlier.conversations, [(held.users, held.prompts or []) for held in earlier.rounds])
+
+    def requests(self, tag_seed: int | None, prefix_cache: bool = True) -> list[list[Conversation]]:
+        """By round, each with a tag of its own. An earlier measurement that has no seed was sent untagged.
+
+        With `prefix_cache`, the tag goes where a conversation parts from every other: so what conversations share is
+        read from the cache, and what is their own never is. Without, it goes first, and nothing is.
+        """
+        if tag_seed is None:
+            return [[self.conversations[number] for number in numbers] for _, numbers in self.rounds]
+        drawn = iter(random.Random(tag_seed).sample(tags.TAGS, sum(len(numbers) for _, numbers in self.rounds)))
+        places = _partings(self.conversations) if prefix_cache else None
+
+        def tagged(number: int) -> Conversation:
+            conversation, tag = self.conversations[number], next(drawn)
+            return _tagged(conversation, places[number], tag) if places else tags.leading(conversation, tag)
+
+        return [list(map(tagged, numbers)) for _, numbers in self.rounds]
+
+
+def _partings(conversations: Sequence[Conversation]) -> list[Place]:
+    """A lone conversation has no other to part from, so its system prompt is what counts as shared."""
+    if len(conversations) == 1:
+        return [(tags.first_exchange(conversations[0]), 0)]
+    texts = [
+        [f"{json.dumps([each.tools, turn | {'content': None}])}\0{turn.get('content') or ''}" for turn in each.messages]
+        for each in conversations
+    ]
+    places = [(0, 0)] * len(texts)
+    for pair in pairwise(sorted(range(len(texts)), key=texts.__getitem__)):  # the nearest is a neighbour in order
+        turns = zip(*(texts[number] for number in pair), strict=False)
+        shared = [os.path.commonprefix(both) for both in turns]  # noqa: RUF071  (texts, and not paths)
+        for number in pair:
+            turn = next((at for at, text in enumerate(shared) if any(texts[n][at] != text for n in pair)), len(shared))
+            text = shared[turn] if turn < len(shared) else ""
+            if turn == len(texts[number]):  # all of it begins the other
+                turn, text = turn - 1, texts[number][-1]
+            places[number] = max(places[number], (turn, len(text.partition("\0")[2])))
+    return places
+
+
+def _tagged(conversation: Conversation, place: Place, tag: int) -> Conversation:
+    turn, shared = place
+    text = conversation.messages[turn].get("content") or ""
+    start = max(shared - LONGEST_RETREAT, 0)
+    breaks = [found.end() for found in re.finditer(r"\n|[.:?!] |。", text[start:shared])]
+    at = start + breaks[-1] if breaks else max(text.rfind(" ", start, shared) + 1, start) if start else 0
+    return tags.inserted(conversation, tag, turn, at)
