@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
-from specviz.analysis.run.metrics import Tally
+from specviz.record.results import Tally
 from specviz.recordings import recorded
 from specviz.ui.app import build
 

@@ -1,6 +1,7 @@
 """The names that the manual has shown in a release. A program may rely on any of them."""
 
 import inspect
+from dataclasses import make_dataclass
 
 import pytest
 from places import FIXTURES
@@ -11,6 +12,7 @@ from specviz.cli import parser
 from specviz.recordings import recorded
 from specviz.request import presets
 from specviz.ui.app import TABS, build
+from specviz.ui.server import api
 
 SETTINGS = (
     "raw max_new_tokens draft_length temperature top_p top_k repetition_penalty lenience seed quantization "
@@ -36,6 +38,17 @@ def test_python_the_terminal_and_the_endpoint_take_every_setting():
         assert settings.SETTINGS.keys() <= vars(parser().parse_args(command)).keys()
     with pytest.raises(TypeError, match="temprature"):
         specviz.race("Hi", temprature=1)
+
+
+def test_a_new_setting_moves_no_parameter_of_the_endpoint(monkeypatch):
+    def names():
+        endpoint = build("a/target", ["a/draft"], "127.0.0.1").get_api_info()["named_endpoints"]["/race"]
+        return [each["parameter_name"] for each in endpoint["parameters"]]
+
+    before = names()
+    grown = make_dataclass("Grown", [("min_p", float | None, None)], bases=(api.SavedSettings,), frozen=True)
+    monkeypatch.setattr(api, "SavedSettings", grown)
+    assert before[-2:] == ["system", "history"] and names() == [*before, "min_p"]
 
 
 @pytest.mark.parametrize("name", KEYS)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from specviz.analysis import theory
 from specviz.analysis.figures import counted, gigabytes, span
 from specviz.analysis.run import gain, idle, metrics
+from specviz.record.results import Tally
 from specviz.record.run import PassCost, Run
 
 MANY_ANSWERS = 1000
@@ -51,7 +52,7 @@ def of_run(run: Run) -> Savings | None:
     writing, one_pass = metrics.after_prefill([run.speculative]), metrics.plain_pass_seconds([run.plain])
     gains = []
     if writing.drafted and one_pass:
-        totals = (writing.tokens, writing.drafted, writing.draft_seconds / one_pass)
+        totals = (writing.tokens, writing.drafted, Tally.of(run.speculative.steps).writing_draft_seconds / one_pass)
         predicted = gains_by_users(_pass_costs(run), Drafting(*(total / writing.passes for total in totals)))
         # One user's gain was measured, and more users never add to it, whatever noise the timed passes hold.
         alone = metrics.decode_speedup([run.plain], [run.speculative]) or found.speedup
@@ -127,9 +128,7 @@ def gains_by_users(costs: Sequence[PassCost], drafting: Drafting) -> list[tuple[
     The guesses and the draft's share of the time are taken to stay as they were for one user. Where no batch was
     timed, a pass for several users is taken to cost what one user's does with as many tokens in all.
     """
-    curves: dict[int, dict[int, float]] = {}
-    for cost in theory.rising(costs):
-        curves.setdefault(cost.users, {})[cost.width] = cost.seconds
+    curves = theory.curves(costs)
     alone, width = curves.get(1, {}), drafting.guesses + 1
     if len(curves) > 1:
         passes = {users: (_timed(curve, 1), _batched(curve, alone, users, width)) for users, curve in curves.items()}
@@ -158,12 +157,10 @@ def _timed(curve: dict[int, float], width: float) -> float | None:
     if len(widths) < 2 or width < widths[0]:
         return None
     if width <= widths[-1]:
-        low = max(timed for timed in widths[:-1] if timed <= width)
-        high = widths[widths.index(low) + 1]
-    else:
-        low, high = widths[(len(widths) - 1) // 2], widths[-1]
-        if curve[high] < CLIMBING * curve[widths[0]] or curve[high] <= curve[low]:
-            return None
+        return theory.pass_seconds(curve, width)
+    low, high = widths[(len(widths) - 1) // 2], widths[-1]
+    if curve[high] < CLIMBING * curve[widths[0]] or curve[high] <= curve[low]:
+        return None
     return curve[low] + (curve[high] - curve[low]) * (width - low) / (high - low)
 
 

@@ -4,8 +4,7 @@ import math
 import re
 
 from specviz.analysis.figures import seconds
-from specviz.analysis.intervals import outcome
-from specviz.analysis.traffic.intervals import around
+from specviz.analysis.intervals import log_interval, outcome
 from specviz.record.scores import loops
 
 # About the size of tokens, which a server need not give. Indentation goes with what follows it.
@@ -26,7 +25,7 @@ def first_token_lead(plain: float, ours: float) -> float:
 
 def quicker_first_token(server: str, plain: float, ours: float, lead: float, margin: float) -> str | None:
     """Drafting starts after the first token, so a sure `lead` to it has another cause, which would count as a gain."""
-    if outcome(around(math.exp(lead), margin)) != "faster":
+    if outcome(log_interval(math.exp(lead), margin)) != "faster":
         return None
     return (
         f"{server} is quicker to the first token ({seconds(ours)} against {seconds(plain)}), which no draft can make "

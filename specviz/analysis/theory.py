@@ -4,7 +4,8 @@ Costs are relative to a one-token pass of the target.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+
+import numpy as np
 
 from specviz.record.run import PassCost
 from specviz.settings import MAX_DRAFT_LENGTH
@@ -24,39 +25,33 @@ def speedup(alpha: float, draft_length: int, draft_cost: float, pass_cost: float
     return tokens / (drafting * (draft_length * draft_cost + pass_cost) + 1 - drafting)
 
 
-def relative_pass_costs(costs: Sequence[PassCost], widest: int) -> list[float]:
-    """Item k is the cost of checking k guesses: linear between measured widths, and in proportion past them.
-
-    None is below the one before it, so none beats free checking.
-    """
-    points = sorted({cost.width: cost.seconds for cost in costs if cost.users == 1}.items())
-    if not points:
-        return [1.0] * widest
-
-    def seconds(width: int) -> float:
-        below = max((point for point in points if point[0] <= width), default=points[0])
-        above = min((point for point in points if point[0] > width), default=None)
-        if above is None or above == below:
-            return below[1] * max(1, width / below[0])
-        return below[1] + (above[1] - below[1]) * (width - below[0]) / (above[0] - below[0])
-
-    return list(accumulate((seconds(width) / seconds(1) for width in range(1, widest + 1)), max))
+def isotonic(values: Sequence[float]) -> list[float]:
+    """The nearest sequence that never falls, by least squares. Not SciPy's, as the engine runs without SciPy."""
+    pools: list[tuple[float, int]] = []  # (mean, count)
+    for value in values:
+        mean, count = value, 1
+        while pools and pools[-1][0] > mean:
+            earlier, size = pools.pop()
+            mean, count = (earlier * size + mean * count) / (size + count), size + count
+        pools.append((mean, count))
+    return [mean for mean, count in pools for _ in range(count)]
 
 
-def rising(costs: Sequence[PassCost]) -> list[PassCost]:
-    """For each number of users, the nearest curve that never falls: a wider pass does all that a narrower one does."""
-    from scipy.optimize import isotonic_regression  # slow to import, and the engine runs without it
-
-    curves: dict[int, dict[int, float]] = {}
+def curves(costs: Sequence[PassCost]) -> dict[int, dict[int, float]]:
+    """Seconds by users and then by width, fitted so as never to fall, since a wider pass does more work."""
+    timed: dict[int, dict[int, float]] = {}
     for cost in sorted(costs, key=lambda cost: (cost.users, cost.width)):
-        curves.setdefault(cost.users, {})[cost.width] = cost.seconds
-    return [
-        PassCost(users, width, seconds)
-        for users, curve in curves.items()
-        for width, seconds in zip(curve, isotonic_regression(list(curve.values())).x.tolist(), strict=True)
-    ]
+        timed.setdefault(cost.users, {})[cost.width] = cost.seconds
+    return {users: dict(zip(curve, isotonic(list(curve.values())), strict=True)) for users, curve in timed.items()}
 
 
-def checking_costs(costs: Sequence[PassCost]) -> list[float]:
-    """Item k is the cost of checking k guesses for one user, in plain passes."""
-    return relative_pass_costs(rising(costs), MAX_DRAFT_LENGTH + 1)
+def pass_seconds(curve: dict[int, float], width: float) -> float:
+    """Linear between the timed widths, and in proportion past them."""
+    return float(np.interp(width, list(curve), list(curve.values()))) * max(1, width / max(curve))
+
+
+def relative_pass_costs(costs: Sequence[PassCost], widest: int = MAX_DRAFT_LENGTH + 1) -> list[float]:
+    """Item k is the cost of verifying k draft tokens for one user, in plain passes."""
+    if not (curve := curves(costs).get(1)):
+        return [1.0] * widest
+    return [pass_seconds(curve, width) / pass_seconds(curve, 1) for width in range(1, widest + 1)]

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
 
 from specviz import drafters
 from specviz.conversation import Conversation, Turn
-from specviz.drafters.history import MOST_ANSWERS, History
+from specviz.drafters.history import History
 from specviz.errors import SpecvizError, reason
 from specviz.prompts import Prompt
 from specviz.record.formats import Document, Format
 from specviz.record.results import Result, result_fault
-from specviz.record.run import Items, PassCost, Setup, costs_fault, setup_fault
+from specviz.record.run import Bytes, Items, PassCost, Setup
 from specviz.record.scores import Answer, Score, answer_fault, loops, score_fault
 from specviz.record.settings import SavedSettings
 from specviz.request.request import Request
@@ -21,6 +23,8 @@ MOST_DRAFTERS = 6
 MOST_NOTES = 8
 MOST_DRAFT_COST = 100
 MOST_PASS_COSTS = 100  # each row and category reads them all
+StatedCost = Annotated[float, Field(ge=0, le=MOST_DRAFT_COST)]
+Removed = Annotated[int, Field(ge=0, le=1000)]
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Candidate:
     name: str
     drafter: str = "unknown"
     path: str = "unknown"
-    weight_bytes: int = 0
+    weight_bytes: Bytes = 0
     same_tokenizer: bool = True
     same_vocab_size: bool = True
     error: str | None = None
@@ -80,8 +84,8 @@ class Comparison:
     finished: bool = False
     confirm: int = 0  # how many of the scored drafters are also raced
     best_length: bool = False  # whether a scored drafter stands at its best draft length, or at the settings'
-    draft_costs: dict[str, float] | None = None  # by drafter, as the user stated them for a server
-    removed: int | None = None  # working drafters that were tried and then taken out. Intervals still allow for them
+    draft_costs: dict[str, StatedCost] | None = None  # by drafter, as the user stated them for a server
+    removed: Removed | None = None  # working drafters that were tried and then taken out. Intervals allow for them
     identity: str | None = None  # a digest of the target's weights, precision and path, the hardware and the software
     busy: bool | None = None  # whether other programs took the processor while it was timed
     source: Source | None = None
@@ -130,14 +134,8 @@ class Comparison:
 
 def _fault(comparison: Comparison) -> str | None:
     names = {candidate.name for candidate in comparison.candidates}
-    if not 1 <= len(names) == len(comparison.candidates) <= MOST_DRAFTERS or not 0 <= (comparison.removed or 0) <= 1000:
+    if not 1 <= len(names) == len(comparison.candidates) <= MOST_DRAFTERS:
         return "its list of drafters is empty, too long or has one twice."
-    if not all(0 <= candidate.weight_bytes < 1e15 for candidate in comparison.candidates):
-        return "a drafter's size is out of range."
-    if not all(0 <= cost <= MOST_DRAFT_COST for cost in (comparison.draft_costs or {}).values()):
-        return "a stated draft cost is out of range."
-    if comparison.history and not 0 < comparison.history.answers <= MOST_ANSWERS:
-        return "its count of earlier answers is out of range."
     timed: list[Answer | Result] = [*comparison.answers, *comparison.results]
     used = {each.prompt for each in timed}
     if not all(0 <= prompt < len(comparison.prompts) for prompt in used | {s.prompt for s in comparison.skipped}):
@@ -167,15 +165,12 @@ def _duplicate(comparison: Comparison) -> str | None:
 
 def _bad_measurement(comparison: Comparison, timed: list[Answer | Result]) -> str | None:
     costs = [cost for candidate in comparison.candidates for cost in candidate.idle_costs or []]
-    if len(costs + (comparison.setup.pass_costs if comparison.setup else [])) > MOST_PASS_COSTS or costs_fault(costs):
-        return "a pass cost is out of range."
+    if len(costs + (comparison.setup.pass_costs if comparison.setup else [])) > MOST_PASS_COSTS:
+        return "it has too many pass costs."
     if timed and not comparison.setup:
         return "a result has no set-up."
-    if not all(0 < each.prompt_tokens < 10**8 for each in timed):
-        return "its prompt length is out of range."
     answers = {answer.prompt: answer for answer in comparison.answers}
     faults = [
-        setup_fault(comparison.setup, prompt_tokens=1) if comparison.setup else None,
         *map(result_fault, comparison.results),
         *map(answer_fault, comparison.answers),
         *(score_fault(score, answers.get(score.prompt)) for score in comparison.scores),

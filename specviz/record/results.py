@@ -1,80 +1,125 @@
-"""A lane that a comparison really raced: step by step, or as totals where its steps would fill the file."""
+"""A lane's counts, and a lane that a comparison raced: step by step, or as counts where steps would fill the file."""
 
 import zlib
-from dataclasses import astuple, dataclass, replace
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
 
-from specviz.record.run import Lane, lane_fault
-from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
+from pydantic import Field
+
+from specviz.record.run import Count, Lane, PromptTokens, Seconds, Step, lane_fault
+from specviz.settings import MAX_DRAFT_LENGTH
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
 
 
 @dataclass
-class LaneTotals:
-    """Writing is all that follows the first step, which also reads the prompt."""
+class Tally:
+    """Counts that add up over steps, lanes and prompts. Rates are derived from them, never stored.
 
-    tokens: int
-    passes: int
-    drafting_passes: int
-    accepted: int
-    rejected: int
-    drafted: int
-    seconds: float
-    writing_tokens: int
-    writing_seconds: float
-    writing_drafted: int
-    writing_draft_seconds: float
-    text_checksum: int
+    The `writing_` fields, named as they are saved, cover decoding alone: all steps but the first, with its prefill.
+    """
+
+    tokens: Count = 0
+    passes: Count = 0
+    drafting_passes: Count = 0
+    accepted: Count = 0
+    rejected: Count = 0
+    drafted: Count = 0
+    seconds: Seconds = 0.0
+    writing_tokens: Count = 0
+    writing_seconds: Seconds = 0.0
+    writing_drafted: Count = 0
+    writing_draft_seconds: Seconds = 0.0
+    text_checksum: Annotated[int, Field(ge=0, lt=2**32)] = 0  # only of a whole lane, from `Result.tally`
 
     @classmethod
-    def of(cls, lane: Lane) -> Self:
-        steps, ids = lane.steps, [token.id for token in lane.text_tokens()]
-        drafted = [step.drafted for step in steps]
-        return cls(
-            tokens=len(ids),
-            passes=len(steps),
-            drafting_passes=sum(map(bool, drafted)),
-            accepted=sum(step.count("accepted") for step in steps),
-            rejected=sum(step.count("rejected") for step in steps),
-            drafted=sum(drafted),
-            seconds=sum(step.seconds for step in steps),
-            writing_tokens=len(ids) - sum(token.in_text for token in steps[0].tokens),
-            writing_seconds=sum(step.seconds for step in steps[1:]),
-            writing_drafted=sum(drafted[1:]),
-            writing_draft_seconds=sum(step.draft_seconds for step in steps[1:]),
-            text_checksum=zlib.crc32(repr(ids).encode()),
-        )
+    def of(cls, steps: Iterable[Step]) -> Self:
+        tally = cls()
+        for step in steps:
+            tally.add(step)
+        return tally
+
+    def add(self, step: Step) -> None:
+        tokens, drafted = sum(token.in_text for token in step.tokens), step.drafted
+        if self.passes:
+            self.writing_tokens += tokens
+            self.writing_seconds += step.seconds
+            self.writing_drafted += drafted
+            self.writing_draft_seconds += step.draft_seconds
+        self.tokens += tokens
+        self.passes += 1
+        self.drafting_passes += drafted > 0
+        self.accepted += step.count("accepted")
+        self.rejected += step.count("rejected")
+        self.drafted += drafted
+        self.seconds += step.seconds
+        if totals := step.totals:
+            self.accepted += totals.accepted
+            self.drafted += totals.drafted
+            self.passes = totals.passes or self.passes
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        return ratio(self.tokens, self.seconds)
+
+    @property
+    def decode_seconds_per_token(self) -> float | None:
+        return ratio(self.writing_seconds, self.writing_tokens)
+
+    @property
+    def tokens_per_pass(self) -> float | None:
+        return ratio(self.tokens, self.passes)
+
+    @property
+    def acceptance_rate(self) -> float | None:
+        return ratio(self.accepted, self.drafted)
+
+    @property
+    def alpha(self) -> float | None:
+        if self.drafted > self.accepted and not self.rejected:  # a server's totals do not say how many were verified
+            return None
+        return ratio(self.accepted, self.accepted + self.rejected)
 
 
 @dataclass
 class Result:
-    """One lane on one prompt. With no `draft`, it is the plain lane that the others of its heat took turns with."""
+    """One lane on one prompt. With no `draft`, it is the plain lane that the others of its group took turns with."""
 
     prompt: int
-    prompt_tokens: int
+    prompt_tokens: PromptTokens
     lane: Lane | None = None
     draft: str | None = None
-    draft_length: DraftLength | None = None
-    totals: LaneTotals | None = None  # in place of `lane`
-    heat: int = 0  # a drafter that is raced later gets a plain lane of its own, since a machine's speed drifts
+    draft_length: Annotated[int, Field(ge=1, le=MAX_DRAFT_LENGTH)] | Literal["auto"] | None = None
+    totals: Tally | None = None  # in place of `lane`
+    heat: int = (
+        0  # its group of lanes. A drafter that is raced later gets a new plain lane, as a machine's speed drifts
+    )
 
-    def summed(self) -> LaneTotals:
-        return self.totals or LaneTotals.of(self.lane or Lane())
+    def tally(self) -> Tally:
+        if self.totals:
+            return self.totals
+        lane = self.lane or Lane()
+        checksum = zlib.crc32(repr([token.id for token in lane.text_tokens()]).encode())
+        return replace(Tally.of(lane.steps), text_checksum=checksum)
 
     def without_steps(self) -> Self:
-        return replace(self, lane=None, totals=self.summed())
+        return replace(self, lane=None, totals=self.tally())
 
 
 def result_fault(result: Result) -> str | None:
-    if result.draft_length not in ((None,) if result.draft is None else ("auto", *range(1, MAX_DRAFT_LENGTH + 1))):
+    if (result.draft_length is None) != (result.draft is None):
         return "a result has no draft length that can be raced."
     if result.lane and result.lane.steps and not result.totals:
         return lane_fault(result.lane)
     return None if result.totals and not result.lane and _possible(result.totals) else "a result has impossible totals."
 
 
-def _possible(totals: LaneTotals) -> bool:
+def _possible(totals: Tally) -> bool:
     return (
-        all(value == 0 or 1e-12 <= value < 1e10 for value in astuple(totals))
+        not any(0 < value < 1e-12 for value in vars(totals).values())  # a ratio would overflow
         and 0 < totals.passes <= totals.tokens
         and totals.seconds > 0
         and totals.drafting_passes <= totals.passes

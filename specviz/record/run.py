@@ -19,7 +19,14 @@ UNKNOWN_ID = -1  # a server need not give ids, and neither it nor a score says w
 
 T = TypeVar("T")
 Items = Annotated[list[T], Field(fail_fast=True)]  # or a million bad items cost a million errors
-Choices = Items[tuple[str, float]]  # (label, probability), likeliest first
+# Ranges are checked only as a file is read. They keep every sum and ratio of a hostile file finite.
+Count = Annotated[int, Field(ge=0, lt=10**10)]
+PromptTokens = Annotated[int, Field(gt=0, lt=10**8)]
+Bytes = Annotated[int, Field(ge=0, lt=10**15)]
+Seconds = Annotated[float, Field(ge=0, lt=1e7)]
+Duration = Annotated[float, Field(ge=1e-9, lt=1e7)]  # seconds that are divided by
+Probability = Annotated[float, Field(ge=0, le=1)]
+Choices = Items[tuple[str, Probability]]  # (label, probability), likeliest first
 
 
 @dataclass
@@ -28,13 +35,14 @@ class Token:
     text: str  # what it adds to the text: empty for a special token or an unfinished character
     outcome: Outcome
     label: str | None = None  # how it reads alone, where that differs from `text`; part of a character as <0xE4>
-    target_prob: float | None = None
-    draft_prob: float | None = None
+    target_prob: Probability | None = None
+    draft_prob: Probability | None = None
     target_top: Choices | None = None
     draft_top: Choices | None = None
-    gap: float | None = None  # between the target's two highest logits here, after any noise that it picked with
-    chance: float | None = None  # of being kept, when sampling by the paper's rule
-    roll: float | None = None  # kept if below `chance`
+    # Between the target's two highest logits here, after any noise that it picked with.
+    gap: Annotated[float, Field(ge=0, lt=1e30)] | None = None
+    chance: Probability | None = None  # of being kept, when sampling by the paper's rule
+    roll: Probability | None = None  # kept if below `chance`
     leftover_top: Choices | None = None  # what a sampled correction was drawn from
     forgiven: bool | None = None  # kept only because of lenience
     pick: str | None = None  # the label of the target's own pick at a guess, when sampling and picks are compared
@@ -48,9 +56,9 @@ class Token:
 class Totals:
     """A server's counts for a whole answer, where it gives none for each step."""
 
-    drafted: int
-    accepted: int
-    passes: int | None = None
+    drafted: Count
+    accepted: Count
+    passes: Count | None = None
 
 
 @dataclass
@@ -72,9 +80,9 @@ class Step:
     From a server that gives no counts for each step, it is a chunk as it arrived, and its tokens are `unreported`.
     """
 
-    tokens: Items[Token]
-    draft_seconds: float
-    target_seconds: float  # the rest of the step: the pass, the acceptance rule and recording
+    tokens: Annotated[Items[Token], Field(max_length=256)]
+    draft_seconds: Seconds
+    target_seconds: Duration  # the rest of the step: the pass, the acceptance rule and recording
     totals: Totals | None = None  # on a lane's last step
     copied: Copied | None = None
 
@@ -105,9 +113,9 @@ class Lane:
 class PassCost:
     """A timed pass of the target over `width` tokens for each of `users` sequences."""
 
-    users: int
-    width: int
-    seconds: float
+    users: Annotated[int, Field(gt=0, lt=10**6)]
+    width: Annotated[int, Field(gt=0, lt=10**6)]
+    seconds: Duration
 
 
 @dataclass
@@ -122,8 +130,8 @@ class Setup:
     software: str
     date: str
     pass_costs: Items[PassCost] = field(default_factory=list)
-    target_bytes: int | None = None  # of its weights, as loaded
-    draft_bytes: int | None = None  # 0 for a drafter with no model
+    target_bytes: Bytes | None = None  # of its weights, as loaded
+    draft_bytes: Bytes | None = None  # 0 for a drafter with no model
     served: Literal["steps", "totals", "timings"] | None = None  # on servers: how much the speculating one told
     unfair: str | None = None  # on servers: what they told that rules out a verdict
     # The drafter's passes, empty if it has no weights. Present only if these and `pass_costs` were timed when idle.
@@ -134,7 +142,7 @@ class Setup:
 class Run:
     settings: SavedSettings
     setup: Setup
-    prompt_tokens: int
+    prompt_tokens: PromptTokens
     plain: Lane = field(default_factory=Lane)
     speculative: Lane = field(default_factory=Lane)
     rendered_prompt: str | None = None  # what the target read, if not just the prompt; a long one lacks its middle
@@ -154,21 +162,6 @@ class _BothLanes:
     speculative: _Ended
 
 
-def setup_fault(setup: Setup, prompt_tokens: int) -> str | None:
-    if not 0 < prompt_tokens < 10**8:
-        return "its prompt length is out of range."
-    if not all(0 <= (size or 0) < 1e15 for size in (setup.target_bytes, setup.draft_bytes)):
-        return "a model's size is out of range."
-    return costs_fault(setup.pass_costs) or costs_fault(setup.idle_draft_costs or [])
-
-
-def costs_fault(costs: list[PassCost]) -> str | None:
-    for cost in costs:
-        if not (0 < cost.users < 10**6 and 0 < cost.width < 10**6 and 1e-9 <= cost.seconds < 1e6):
-            return "a pass cost is out of range."
-    return None
-
-
 # A step may end on an accepted guess: nothing follows the end of text.
 _POSSIBLE_STEP = re.compile(
     r"plain|unreported( unreported)*|(accepted )*(accepted( bonus)?|rejected( discarded)* correction)"
@@ -177,24 +170,15 @@ _POSSIBLE_STEP = re.compile(
 
 def lane_fault(lane: Lane) -> str | None:
     for number, step in enumerate(lane.steps, 1):
-        if len(step.tokens) > 256 or not _POSSIBLE_STEP.fullmatch(" ".join(t.outcome for t in step.tokens)):
+        if not _POSSIBLE_STEP.fullmatch(" ".join(t.outcome for t in step.tokens)):
             return f"step {number} has outcomes that no pass can give."
-        if (totals := step.totals) and not (
-            0 <= totals.accepted <= totals.drafted < 10**8 and 0 < (totals.passes or 1) < 10**8
-        ):
+        if step.totals and step.totals.accepted > step.totals.drafted:
             return f"step {number} has totals that no answer can give."
-        if not (0 <= step.draft_seconds < 1e6 and 1e-9 <= step.target_seconds < 1e6):
-            return f"step {number} has a time out of range."
-        for token in step.tokens:
-            tops = [*(token.target_top or []), *(token.draft_top or []), *(token.leftover_top or [])]
-            shares = [token.target_prob, token.draft_prob, token.chance, token.roll, *(share for _, share in tops)]
-            if not all(0 <= (share or 0) <= 1 for share in shares) or not 0 <= (token.gap or 0) < 1e30:
-                return f"step {number} has a probability out of range."
     return None
 
 
 def _fault(run: Run) -> str | None:
-    return setup_fault(run.setup, run.prompt_tokens) or lane_fault(run.plain) or lane_fault(run.speculative)
+    return lane_fault(run.plain) or lane_fault(run.speculative)
 
 
 FORMAT = Format("run", Run, _fault, outline=_BothLanes)

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from pydantic import Field
 
 from specviz.conversation import Conversation
 from specviz.errors import SpecvizError, quoted
 from specviz.record.formats import Format
-from specviz.record.run import Items
+from specviz.record.run import Count, Duration, Items, Seconds
 from specviz.settings import MAX_NEW_TOKENS, Sampling
 from specviz.settings.checks import Number, Switch, Whole, whole_or_text
 
@@ -95,7 +97,7 @@ def user_counts(text: str) -> list[Any]:
 class Served:
     """A server, as it described itself."""
 
-    name: str
+    name: Annotated[str, Field(max_length=400)]  # each row repeats it
     software: str = ""
     model: str = ""
     speculates: bool | None = None
@@ -116,16 +118,16 @@ def software_differs(one: str, other: str) -> bool:
 class Call:
     """One request. A failed one has an `error`, and its time enters no figure."""
 
-    seconds: float
-    first_token_seconds: float = 0.0
-    tokens: int | None = None  # not every server counts them
-    characters: int = 0
+    seconds: Duration
+    first_token_seconds: Seconds = 0.0
+    tokens: Count | None = None  # not every server counts them
+    characters: Count = 0
     checksum: int = 0  # of the answer, which is not kept
-    cached_tokens: int | None = None
+    cached_tokens: Count | None = None
     error: str | None = None
     loops: bool | None = None  # the answer ends by going round
-    prompt_tokens: int | None = None
-    accepted: int | None = None  # guesses, where a server counts them for each request
+    prompt_tokens: Count | None = None
+    accepted: Count | None = None  # guesses, where a server counts them for each request
     one_chunk: bool | None = None  # several tokens, all sent together, as a parsed tool call often is
 
     @property
@@ -145,11 +147,11 @@ class Call:
 class Wave:
     """One server's turn in a round."""
 
-    calls: Items[Call]
-    seconds: float
-    client_seconds: float  # of those, how many the client spent computing
-    drafted: int | None = None
-    accepted: int | None = None
+    calls: Annotated[Items[Call], Field(min_length=1)]
+    seconds: Duration
+    client_seconds: Seconds  # of those, how many the client spent computing
+    drafted: Count | None = None
+    accepted: Count | None = None
 
 
 @dataclass
@@ -200,8 +202,6 @@ class Traffic:
 def _fault(traffic: Traffic) -> str | None:
     if not 1 <= len({server.name for server in traffic.servers}) == len(traffic.servers) <= MOST_SERVERS:
         return "its list of servers is empty, too long or repeats one."
-    if any(len(server.name) > 400 for server in traffic.servers):  # each row repeats a name
-        return "a server's name is too long."
     known = MOST_CALLS if traffic.conversations is None else len(traffic.conversations)
     for number, held in enumerate(traffic.rounds, 1):
         paired = len(held.waves) == len(traffic.servers) and len({len(wave.calls) for wave in held.waves}) == 1
@@ -216,25 +216,8 @@ def _fault(traffic: Traffic) -> str | None:
 
 
 def _sound(wave: Wave) -> bool:
-    times = [wave.seconds, *(call.seconds for call in wave.calls)]
-    return (
-        bool(wave.calls)
-        and all(1e-9 <= seconds < 1e7 for seconds in times)
-        and 0 <= wave.client_seconds < 1e7
-        and 0 <= (wave.accepted or 0) <= (wave.drafted or 0) < 10**15
-        and all(0 <= call.first_token_seconds <= call.seconds for call in wave.calls)
-        and all(
-            0 <= number < 10**9
-            for call in wave.calls
-            for number in (
-                call.tokens or 0,
-                call.characters,
-                call.prompt_tokens or 0,
-                call.cached_tokens or 0,
-                call.accepted or 0,
-            )
-        )
-    )
+    in_order = all(call.first_token_seconds <= call.seconds for call in wave.calls)
+    return in_order and (wave.accepted or 0) <= (wave.drafted or 0)
 
 
 FORMAT = Format("traffic", Traffic, _fault)

@@ -5,7 +5,6 @@ import statistics
 import sys
 
 from specviz import drafters, prompts
-from specviz.analysis.run.metrics import Tally
 from specviz.backends.local import LocalBackend
 from specviz.comparing import plan
 from specviz.comparing.measure import Measurement
@@ -15,6 +14,7 @@ from specviz.engine.paths import costs
 from specviz.record import comparison as comparisons
 from specviz.record import events
 from specviz.record import run as runs
+from specviz.record.results import Tally
 from specviz.recordings.recorded import COMPARISON, FOLDER, RECIPES, REPETITIVE
 from specviz.request import presets
 

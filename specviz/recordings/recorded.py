@@ -9,6 +9,7 @@ from specviz.drafters.lookup import Lookup
 from specviz.errors import SpecvizError, quoted
 from specviz.record import comparison as comparisons
 from specviz.record import run as runs
+from specviz.record import traffic as traffics
 
 FOLDER = Path(__file__).parent
 COMPARISON, REPETITIVE = "comparison", "tickets"
@@ -89,3 +90,13 @@ def ships(candidate: runs.Run) -> bool:
 
 def comparison(repetitive: bool = False) -> comparisons.Comparison:
     return comparisons.FORMAT.load(FOLDER / f"{REPETITIVE if repetitive else COMPARISON}.json")
+
+
+@functools.cache
+def server_traffic() -> traffics.Traffic:
+    return traffics.FORMAT.load(FOLDER / "servers-traffic.json")
+
+
+@functools.cache
+def server_race() -> runs.Run:
+    return runs.FORMAT.load(FOLDER / "servers-race.json")

@@ -14,7 +14,7 @@ from specviz.analysis.comparison.ranking import rank
 from specviz.analysis.comparison.report import cells, report
 from specviz.analysis.run import gain
 from specviz.prompts import Prompt
-from specviz.record.results import LaneTotals, Result
+from specviz.record.results import Result, Tally
 from specviz.record.scores import Answer, Score, as_digits
 from specviz.ui.views.run import run_view
 
@@ -25,7 +25,7 @@ def timed(dice, prompts, drafters, speedup, spread=0.08):
     """Races in which prompts differ in length, and each drafter's time on each differs by chance."""
     comparison = empty(drafters, prompts, best_length=False)
     for prompt, tokens in enumerate(dice.integers(TOKENS // 2, TOKENS + 1, prompts).tolist()):
-        plain = LaneTotals(tokens, tokens, 0, 0, 0, 0, tokens, tokens - 1, tokens - 1, 0, 0, 0)
+        plain = Tally(tokens, tokens, 0, 0, 0, 0, tokens, tokens - 1, tokens - 1, 0, 0, 0)
         comparison.results.append(Result(prompt, 5, totals=plain))
         for name in drafters:
             seconds = tokens / speedup * dice.lognormal(-(spread**2) / 2, spread)

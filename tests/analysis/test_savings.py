@@ -68,7 +68,7 @@ def test_no_prediction_from_a_saved_run_beats_free_checking(name):
 
 def test_passes_that_timed_quicker_when_wider_are_averaged():
     falling = [PassCost(users, width, seconds) for users in (1, 2) for width, seconds in ((1, 0.3), (4, 0.1), (5, 0.4))]
-    assert theory.checking_costs(falling)[:5] == pytest.approx([1, 1, 1, 1, 2])
+    assert theory.relative_pass_costs(falling)[:5] == pytest.approx([1, 1, 1, 1, 2])
     assert theory.relative_pass_costs(falling, 4) == [1] * 4
     assert dict(gains_by_users(falling, DRAFTING)) == pytest.approx({1: 2, 2: 2})
 

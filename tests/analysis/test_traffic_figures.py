@@ -13,7 +13,7 @@ from specviz.analysis.run.fairness import no_verdict
 from specviz.analysis.traffic.report import as_csv, cells, report
 from specviz.errors import SpecvizError
 from specviz.record.traffic import FORMAT, Call, Load, Round, Served, Traffic, Wave
-from specviz.recordings import on_servers
+from specviz.recordings import recorded
 
 SITTING = {"servers": 1, "unreached": [], "notes": [], "hardware": "", "finished": True}
 
@@ -177,10 +177,10 @@ def test_a_request_that_stalls_does_not_cut_the_total_throughput(users, rounds, 
 
 
 def test_the_recordings_have_verdicts():
-    figures = report(on_servers.traffic())
+    figures = report(recorded.server_traffic())
     assert figures["verdict"].startswith("Speculation pays up to ")
     assert " 6 prompts" in figures["setting"] and not figures["caveats"]
-    assert no_verdict(on_servers.race()) is None
+    assert no_verdict(recorded.server_race()) is None
 
 
 def test_one_round_gives_no_advice():

@@ -9,7 +9,7 @@ import served
 
 from specviz.backends.local import LocalBackend
 from specviz.cli import main
-from specviz.cli.head_start import head_start
+from specviz.cli.commands.serve import head_start
 from specviz.ui.app import App
 
 

@@ -18,7 +18,6 @@ from specviz.comparing import measure, timings, writer
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.plan import carried_on, plan
 from specviz.engine.decoding.loop import Decoder
-from specviz.engine.jobs import lanes
 from specviz.engine.jobs.preview import preview
 from specviz.host import busy, files
 from specviz.prompts import Prompt
@@ -343,7 +342,7 @@ def test_a_helper_that_breaks_spoils_no_answer():
 
 
 def test_each_group_of_lanes_on_a_long_prompt_has_its_own_plain_lane(monkeypatch):
-    monkeypatch.setattr(lanes, "GROUP_TOKENS", 30)
+    monkeypatch.setattr("specviz.engine.jobs.lanes.GROUP_TOKENS", 30)
     comparison = reopened(measured(["lookup", BLURRED]))
     lanes = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
     assert lanes == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}

@@ -18,7 +18,7 @@ from specviz.comparing.writer import ComparisonWriter
 from specviz.prompts import MAX_FILE_BYTES, MAX_PROMPTS, Prompt
 from specviz.record import formats
 from specviz.record.comparison import FORMAT, MOST_DRAFTERS
-from specviz.record.results import LaneTotals, Result
+from specviz.record.results import Result, Tally
 from specviz.record.scores import Answer, Score, Words
 
 FIRST, SECOND = (json.loads((FIXTURES / f"comparison-v{version}.json").read_bytes()) for version in (1, 2))
@@ -76,7 +76,7 @@ def test_the_most_prompts_are_saved_and_opened_with_the_most_drafters_all_raced(
     comparison.prompts = [Prompt("x" * (MAX_FILE_BYTES // MAX_PROMPTS), "kind")] * MAX_PROMPTS
     answer = Answer(1000, 128, "end_of_text", False, 1.2345678, 0.1234567, Words([12345] * 128, [" word"] * 128, []))
     score = Score("g" * 128, None, 0.1234567, 0.1234567, [(100, 12345, " other")] * 30)
-    totals = LaneTotals(128, 128, 128, 128, 128, 1000, seconds, 128, seconds, 1000, seconds, 2**32 - 1)
+    totals = Tally(128, 128, 128, 128, 128, 1000, seconds, 128, seconds, 1000, seconds, 2**32 - 1)
     ledger = ComparisonWriter(comparison)
     for prompt in range(MAX_PROMPTS):
         ledger.add_answer(prompt, answer)

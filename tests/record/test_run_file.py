@@ -119,9 +119,15 @@ def changed(change):
         (changed(lambda run: run.pop("plain")), "damaged: plain"),
         (changed(lambda run: run.update(speculative={})), "damaged: speculative"),
         (changed(lambda run: run["settings"].update(top_p=7)), "damaged: top_p"),
-        (changed(lambda run: run["plain"]["steps"][0].update(target_seconds=float("nan"))), "time out of range"),
+        (
+            changed(lambda run: run["plain"]["steps"][0].update(target_seconds=float("nan"))),
+            "steps.0.target_seconds: Input should be",
+        ),
         (changed(lambda run: run["plain"]["steps"][1]["tokens"][0].update(outcome="bonus")), "step 2 has outcomes"),
-        (changed(lambda run: run["plain"]["steps"][0]["tokens"][0].update(target_prob=2)), "probability out of range"),
+        (
+            changed(lambda run: run["plain"]["steps"][0]["tokens"][0].update(target_prob=2)),
+            "target_prob: Input should be less",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -3,7 +3,7 @@
 import zlib
 
 from specviz import prompts
-from specviz.analysis.run.metrics import Tally
+from specviz.record.results import Tally
 from specviz.record.run import UNKNOWN_ID, Lane, Run, Setup, Step, Token, Totals
 from specviz.record.settings import SavedSettings
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from specviz.analysis.comparison import counts
-from specviz.analysis.comparison.counts import Counts
 from specviz.analysis.comparison.replay import Passes, Replay
 from specviz.analysis.run import metrics
 from specviz.prompts import Prompt
@@ -26,7 +25,7 @@ LONGEST_NAME = 100  # of a category or a token. Names are repeated in a report, 
 class Races:
     """One drafter's, at one length. Each dict is by prompt."""
 
-    counts: dict[int, Counts] = field(default_factory=dict)
+    counts: dict[int, np.ndarray] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
 
 
@@ -38,7 +37,7 @@ class DrafterEvidence:
     scores: dict[int, Score] = field(default_factory=dict)
     races: dict[DraftLength, Races] = field(default_factory=dict)
     replay: Replay | None = None
-    predicted: np.ndarray | None = None  # [compared prompts, lengths, fields]
+    predicted: np.ndarray | None = None  # [compared prompts, lengths, lane, field]
     _passes: dict[int, Passes] = field(default_factory=dict)
 
     def agreement(self, prompts: list[int]) -> float | None:
@@ -95,7 +94,7 @@ class Evidence:
         return [prompt for prompt in prompts if prompt in self.answers and _ends_thinking(self.answers[prompt])]
 
     def each_prompt(self, entry: DrafterEvidence, length: DraftLength, raced: bool, prompts: list[int]) -> np.ndarray:
-        """[prompts, fields]"""
+        """Counts: [prompts, lane, field]."""
         if raced:
             return np.array([entry.races[length].counts[prompt] for prompt in prompts], float)
         assert entry.predicted is not None and length != "auto"
@@ -153,11 +152,11 @@ def _entries(comparison: Comparison) -> list[DrafterEvidence]:
     for score in comparison.scores:
         if score.draft in working:
             working[score.draft].scores[score.prompt] = score
-    plain = {(result.prompt, result.heat): result.summed() for result in comparison.results if result.draft is None}
+    plain = {(result.prompt, result.heat): result.tally() for result in comparison.results if result.draft is None}
     for result in comparison.results:
         if result.draft in working and result.draft_length and (beside := plain.get((result.prompt, result.heat))):
             races = working[result.draft].races.setdefault(result.draft_length, Races())
-            races.counts[result.prompt] = counts.measured(beside, result.summed())
+            races.counts[result.prompt] = counts.measured(beside, result.tally())
             if result.lane:
                 races.lanes[result.prompt] = result.lane
     return list(entries.values())

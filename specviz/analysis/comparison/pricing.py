@@ -16,7 +16,7 @@ from specviz.settings import MAX_DRAFT_LENGTH
 
 Figures = TypeVar("Figures", bound=AtLength)
 
-FREE_DRAFTS = IdleCosts([PassCost(1, 1, 1.0), PassCost(1, 10**8, 1.0)], [])
+FREE_DRAFTS = IdleCosts({1: 1.0, 10**8: 1.0}, {})
 
 
 def priced(comparison: Comparison) -> Comparison:
@@ -108,7 +108,7 @@ def _retimed(comparison: Comparison, costs: dict[str | None, IdleCosts]) -> Comp
 
 def _retimed_result(result: Result, costs: IdleCosts) -> Result:
     """From its totals, which is all that a long comparison keeps."""
-    totals, draft_token = result.summed(), costs.draft_pass(1)
+    totals, draft_token = result.tally(), costs.draft_pass(1)
     later = totals.passes - 1
     drafting = totals.writing_drafted * draft_token
     decode = drafting + later * costs.target_pass(1 + totals.writing_drafted / max(later, 1))

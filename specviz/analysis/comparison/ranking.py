@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from specviz.analysis import intervals, theory
 from specviz.analysis.comparison import counts
-from specviz.analysis.comparison.counts import Counts
 from specviz.analysis.comparison.evidence import LENGTHS, LONGEST_NAME, DrafterEvidence, Evidence
 from specviz.analysis.comparison.sample import Sample
 from specviz.analysis.intervals import Outcome
-from specviz.analysis.run.metrics import ratio
 from specviz.record.comparison import Comparison
+from specviz.record.results import Tally
 from specviz.settings import DraftLength
 
 LONGEST_TEXT = 2000  # that a report repeats from its file
@@ -95,18 +96,18 @@ def settles(interval: list[float] | None) -> bool:
 
 def _figures(length: DraftLength, sample: Sample, beside: Sample | None = None, scale: float = 1.0) -> AtLength:
     """A prediction `beside` a race at another length is scaled to meet it, and is no surer than that race."""
-    sums, speedup = sample.sums, sample.speedup * scale
+    sums, speedup = sample.ours, sample.speedup * scale
     tokens_per_pass, interval = sums.tokens / sums.passes, sample.interval(scale, beside)
     return AtLength(
         length,
         sample.raced,
         speedup,
         interval,
-        sums.decode_speedup and sums.decode_speedup * scale,
+        sample.decode_speedup and sample.decode_speedup * scale,
         tokens_per_pass=tokens_per_pass,
         step_cost=tokens_per_pass / speedup,
-        alpha=ratio(sums.accepted, sums.accepted + sums.rejected),
-        acceptance_rate=ratio(sums.accepted, sums.drafted),
+        alpha=sums.alpha,
+        acceptance_rate=sums.acceptance_rate,
         drafting_share=sums.drafting_passes / sums.passes,
         outcome=intervals.outcome(interval),
     )
@@ -154,30 +155,32 @@ class _Line:
         return max(choices, key=lambda length: choices[length].speedup)
 
     def _add_details(self, sample: Sample) -> None:
-        row, evidence, prompts, sums = self.row, self._evidence, self._prompts, sample.sums
+        row, evidence, prompts, sums = self.row, self._evidence, self._prompts, sample.ours
         places = {prompt: place for place, prompt in enumerate(prompts)}
 
-        def on(some: list[int]) -> Counts:
-            return counts.pooled(sample.each_prompt[[places[prompt] for prompt in some]])
+        def on(some: list[int]) -> np.ndarray:
+            return sample.each_prompt[[places[prompt] for prompt in some]].sum(0)
 
-        row.prompts, row.draft_cost, row.plain_seconds = (
-            len(prompts),
-            sums.draft_cost,
-            sums.plain_seconds / len(prompts),
-        )
+        def acceptance_length(some: list[int]) -> float:
+            return counts.tallies(on(some))[1].tokens_per_pass
+
+        row.prompts, row.draft_cost = len(prompts), sample.draft_cost
+        row.plain_seconds = sample.plain.seconds / len(prompts)
         row.guesses_per_pass = sums.drafted / sums.passes
         row.agreement = self._entry.agreement(prompts)
         if not settles(row.speedup_interval):
             row.more_prompts = sample.more_prompts(lambda growth: settles(sample.interval(growth=growth)))
         if row.draft_length in self._raced:
-            row.identical_prompts, row.identical = int(sums.identical), sums.identical == len(prompts)
-        groups = {name: on(group) for name, group in evidence.by_category(prompts).items()}
-        row.by_category = {name: float(counts.speedup(group)) for name, group in groups.items()}
-        row.tokens_per_pass_by_category = {name: group.tokens / group.passes for name, group in groups.items()}
+            plain, ours = counts.tallies(sample.each_prompt)
+            row.identical_prompts = int((plain.text_checksum == ours.text_checksum).sum())
+            row.identical = row.identical_prompts == len(prompts)
+        groups = evidence.by_category(prompts)
+        row.by_category = {name: counts.speedup(on(group)) for name, group in groups.items()}
+        row.tokens_per_pass_by_category = {name: acceptance_length(group) for name, group in groups.items()}
         if evidence.comparison.learns:
             size = math.ceil(len(prompts) / STRETCHES)
             stretches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
-            row.by_requests_seen = [(some[-1] + 1, on(some).tokens / on(some).passes) for some in stretches]
+            row.by_requests_seen = [(some[-1] + 1, acceptance_length(some)) for some in stretches]
         row.loses_on = [name for name, speedup in row.by_category.items() if speedup < SLOWER and sums.drafted]
         sound = sorted(set(prompts) - set(evidence.looping(prompts)))
         row.gains_without_loops = len(sound) == len(prompts) and row.outcome == "faster"
@@ -193,7 +196,7 @@ class _Line:
         raced = {length: self._at(length) for length in self._raced}
         scale, race = 1 / (1 + (row.prediction_error or 0)), sample if sample.raced else None
         predicted = {length: _figures(length, score, race, scale) for length, score in self._scored.items()}
-        predicted = predicted or _by_formula(row, sample.sums, comparison)
+        predicted = predicted or _by_formula(row, sample.plain, comparison)
         if comparison.best_length and row.raced:
             untried = {k: figures.speedup or 0 for k, figures in predicted.items() if k not in raced}
             own = predicted.get(row.draft_length, row).speedup or math.inf
@@ -213,14 +216,14 @@ class _Line:
         row.intervals = {k: figures.speedup_interval for k, figures in raced.items() if figures.speedup_interval}
 
 
-def _by_formula(row: DrafterRow, sums: Counts, comparison: Comparison) -> dict[int, AtLength]:
+def _by_formula(row: DrafterRow, plain: Tally, comparison: Comparison) -> dict[int, AtLength]:
     """With no score: from the row's alpha and draft cost, diluted by the prefill that no draft shortens."""
-    one_pass, alpha, cost, share = sums.plain_pass_seconds, row.alpha, row.draft_cost, row.drafting_share
+    one_pass, alpha, cost, share = plain.decode_seconds_per_token, row.alpha, row.draft_cost, row.drafting_share
     if alpha is None or cost is None or not share or not one_pass or not comparison.setup:
         return {}
-    decode = sums.plain_tokens * one_pass
-    prefill = max(0.0, sums.plain_seconds - decode)
-    checking = theory.checking_costs(comparison.setup.pass_costs)
+    decode = plain.tokens * one_pass
+    prefill = max(0.0, plain.seconds - decode)
+    checking = theory.relative_pass_costs(comparison.setup.pass_costs)
 
     def at(length: int) -> AtLength:
         steady = theory.speedup(alpha, length, cost, checking[length], share)

@@ -34,7 +34,7 @@ class Replay:
     def __init__(self, comparison: Comparison, answers: Sequence[Answer], scores: Sequence[Score]) -> None:
         assert comparison.setup
         self.answers, self.scores = answers, scores
-        self._costs = np.array(theory.checking_costs(comparison.setup.pass_costs))
+        self._costs = np.array(theory.relative_pass_costs(comparison.setup.pass_costs))
         self._pass_seconds = np.array([answer.pass_seconds for answer in answers])
         self._guess_seconds = np.array([score.guess_seconds for score in scores])
         self._draft_seconds = np.array([score.draft_seconds or 0.0 for score in scores])

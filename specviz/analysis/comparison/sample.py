@@ -9,9 +9,9 @@ import numpy as np
 
 from specviz.analysis import intervals
 from specviz.analysis.comparison import counts
-from specviz.analysis.comparison.counts import Counts
 from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.intervals import Jackknife
+from specviz.record.results import ratio
 from specviz.settings import DraftLength
 
 # The chance of a false claim, which a comparison's drafters or pairs share. The rest of 5% allows for picking a length,
@@ -24,14 +24,23 @@ class Sample:
     def __init__(
         self, evidence: Evidence, each_prompt: np.ndarray, prompts: list[int], length: DraftLength, raced: bool
     ) -> None:
-        """`each_prompt` is [prompts, fields] of counts. A busy race has estimated times, and counts as predicted."""
-        self.each_prompt, self.length, self.sums = each_prompt, length, counts.pooled(each_prompt)
-        self.raced, self.speedup = raced and not evidence.comparison.busy, float(counts.speedup(self.sums))
+        """`each_prompt` is counts for each prompt. A busy race has estimated times, and counts as predicted."""
+        self.each_prompt, self.length, self.raced = each_prompt, length, raced and not evidence.comparison.busy
+        self.plain, self.ours = counts.tallies(each_prompt.sum(0))
+        self.speedup: float = self.plain.seconds / self.ours.seconds
         self._tried, self._timed = max(evidence.tried, 1), not evidence.comparison.served
         units = evidence.distinct(prompts)
         self._repeats = np.bincount(units)
-        self._units = np.zeros((len(self._repeats), each_prompt.shape[1]))  # a prompt's repeats are one unit
-        np.add.at(self._units, units, each_prompt)
+        self._units = intervals.summed_by(units, each_prompt)  # a prompt's repeats are one unit
+
+    @property
+    def decode_speedup(self) -> float | None:
+        return ratio(self.plain.decode_seconds_per_token, self.ours.decode_seconds_per_token)
+
+    @property
+    def draft_cost(self) -> float | None:
+        draft_token = ratio(self.ours.writing_draft_seconds, self.ours.writing_drafted)
+        return ratio(draft_token, self.plain.decode_seconds_per_token)
 
     def interval(
         self, scale: float = 1.0, no_surer_than: "Sample | None" = None, growth: float = 1.0
@@ -40,14 +49,14 @@ class Sample:
         if self._jackknife is None:
             return None
         margin = max(sample._margin(growth) for sample in (self, no_surer_than or self))
-        interval = intervals.around(self.speedup * scale, margin, self.length)
-        return intervals.explained_by_drafts(interval, self.sums.drafted, self.sums.accepted)
+        interval = intervals.time_interval(self.speedup * scale, margin, self.length)
+        return intervals.explained_by_drafts(interval, self.ours.drafted, self.ours.accepted)
 
     def differs_from(self, other: "Sample", growth: float = 1.0) -> bool:
         """A paired test on the ratio of the two speed-ups, so what makes a prompt easy for both cancels."""
-        if self._jackknife is None or other._jackknife is None or not (self.sums.drafted or other.sums.drafted):
+        if self._jackknife is None or other._jackknife is None or not (self.ours.drafted or other.ours.drafted):
             return False
-        ours, theirs = Counts(*self._units.T).passes, Counts(*other._units.T).passes
+        ours, theirs = (counts.tallies(sample._units)[1].passes for sample in (self, other))
         # As in McNemar's test: each pass that one needed and the other did not is an event that chance could turn.
         least = math.sqrt(abs(ours - theirs) @ self._repeats) / max(ours.sum(), theirs.sum())
         tail = FALSE_CLAIM / 2 / max(math.comb(self._tried, 2), 1)
@@ -69,23 +78,20 @@ class Sample:
     def _jackknife(self) -> Jackknife | None:
         if len(self._units) < 2:
             return None
-        timed, none = self._units[:, : counts.TIMED], np.zeros((1, counts.TIMED))
-        # The sum of the others, without the subtraction that loses a small unit beside a vast one.
-        others = np.vstack([none, timed.cumsum(0)[:-1]]) + np.vstack([timed[::-1].cumsum(0)[-2::-1], none])
-        return Jackknife(np.log(counts.speedup(others)), Counts(*self._units.T).plain_seconds)
+        return Jackknife.of(self._units, counts.speedup, weights=counts.tallies(self._units)[0].seconds)
 
     @property
     def _floor(self) -> float:
         """What no number of prompts narrows. A pass with no draft is a plain one, and needs no predicting."""
         if self.raced:
             return intervals.TIMING
-        return max(intervals.PREDICTION * self.sums.drafting_passes / self.sums.passes, intervals.TIMING) * self._timed
+        return max(intervals.PREDICTION * self.ours.drafting_passes / self.ours.passes, intervals.TIMING) * self._timed
 
     def _margin(self, growth: float) -> float:
         assert self._jackknife
-        units = Counts(*self._units.T)
+        _, units = counts.tallies(self._units)
         # Whether a draft token is accepted is partly luck, and each rejection costs at least half a pass.
         misses = units.accepted * units.rejected / np.maximum(units.accepted + units.rejected, 1)
-        least = math.sqrt(misses @ self._repeats) / 2 / self.sums.passes
+        least = math.sqrt(misses @ self._repeats) / 2 / self.ours.passes
         tail = FALSE_CLAIM / (self._tried + 1)  # a lone drafter has two tails
         return max(self._jackknife.margin(tail, least, growth), self._floor)

@@ -8,8 +8,8 @@ import numpy as np
 from specviz.analysis import intervals
 from specviz.analysis.run import metrics
 from specviz.analysis.run.fairness import no_verdict
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import hides_passes
+from specviz.record.results import Tally
 from specviz.record.run import Run
 
 BLOCKS = 8  # a machine's speed drifts, so neighbouring steps are not independent, and stretches of them nearly are
@@ -36,7 +36,7 @@ def of_run(run: Run) -> Gain | None:
         return None
     margin = intervals.PREDICTION if run.reconstructed else _margin(run)
     length = "auto" if run.setup.served else run.settings.draft_length  # a server has its own
-    interval = None if margin is None else intervals.around(speedup, max(margin, intervals.TIMING), length)
+    interval = None if margin is None else intervals.time_interval(speedup, max(margin, intervals.TIMING), length)
     if interval and not hides_passes(run.speculative):
         interval = intervals.explained_by_drafts(interval, ours.drafted, ours.accepted)
     outcome = intervals.outcome(interval)

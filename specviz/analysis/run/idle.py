@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from specviz.analysis import theory
 from specviz.record.run import Lane, PassCost, Run, Step
 
@@ -17,19 +15,19 @@ NOMINAL_PASS_SECONDS = 0.05  # where no time is known, only for the player to mo
 class IdleCosts:
     """From the passes that were timed as the models were loaded."""
 
-    target: Sequence[PassCost]
-    draft: Sequence[PassCost]  # empty for a drafter with no weights
+    target: dict[int, float]  # seconds by width
+    draft: dict[int, float]  # empty for a drafter with no weights
 
     @classmethod
     def of(cls, target: Sequence[PassCost], draft: Sequence[PassCost] | None) -> "IdleCosts | None":
-        alone = theory.rising([cost for cost in target if cost.users == 1])
-        return cls(alone, draft) if alone and draft is not None else None
+        alone = theory.curves(target).get(1)
+        return cls(alone, theory.curves(draft).get(1, {})) if alone and draft is not None else None
 
     def target_pass(self, width: float) -> float:
-        return _seconds(self.target, width)
+        return theory.pass_seconds(self.target, width)
 
     def draft_pass(self, width: float) -> float:
-        return _seconds(self.draft, width) if self.draft else 0.0
+        return theory.pass_seconds(self.draft, width) if self.draft else 0.0
 
     def draft_prefill(self, prompt_tokens: int) -> float:
         """What the prompt adds to the first draft token."""
@@ -76,9 +74,3 @@ def _lanes(run: Run) -> tuple[Lane, Lane]:
 
 def _timed(step: Step, draft_seconds: float, target_seconds: float) -> Step:
     return replace(step, draft_seconds=draft_seconds, target_seconds=target_seconds)
-
-
-def _seconds(costs: Sequence[PassCost], width: float) -> float:
-    """Linear between the timed widths, and in proportion past them."""
-    widths, seconds = zip(*sorted((cost.width, cost.seconds) for cost in costs), strict=True)
-    return float(np.interp(width, widths, seconds)) * max(1, width / widths[-1])

@@ -2,79 +2,12 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from specviz.record.results import LaneTotals
+from specviz.record.results import Tally, ratio
 from specviz.record.run import UNKNOWN_ID, Lane, Run, Step, Token
 
 RECENT_STEPS = 6  # over which the current throughput is taken
-
-
-def ratio(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
-
-
-@dataclass
-class Tally:
-    """Counts over any set of steps. Rates are derived from them, never stored."""
-
-    tokens: int = 0
-    passes: int = 0
-    drafting_passes: int = 0
-    accepted: int = 0
-    rejected: int = 0
-    discarded: int = 0
-    unplaced: int = 0  # guesses that failed, where a server gives only their number
-    draft_seconds: float = 0.0
-    target_seconds: float = 0.0
-
-    @classmethod
-    def of(cls, steps: Sequence[Step]) -> "Tally":
-        tally = cls()
-        for step in steps:
-            tally.add(step)
-        return tally
-
-    def add(self, step: Step) -> None:
-        self.tokens += sum(token.in_text for token in step.tokens)
-        self.passes += 1
-        self.drafting_passes += step.drafted > 0
-        self.accepted += step.count("accepted")
-        self.rejected += step.count("rejected")
-        self.discarded += step.count("discarded")
-        self.draft_seconds += step.draft_seconds
-        self.target_seconds += step.target_seconds
-        if totals := step.totals:
-            self.accepted += totals.accepted
-            self.unplaced += totals.drafted - totals.accepted
-            self.passes = totals.passes or self.passes
-
-    @property
-    def seconds(self) -> float:
-        return self.draft_seconds + self.target_seconds
-
-    @property
-    def drafted(self) -> int:
-        return self.accepted + self.rejected + self.discarded + self.unplaced
-
-    @property
-    def tokens_per_second(self) -> float | None:
-        return ratio(self.tokens, self.seconds)
-
-    @property
-    def tokens_per_pass(self) -> float | None:
-        return ratio(self.tokens, self.passes)
-
-    @property
-    def acceptance_rate(self) -> float | None:
-        return ratio(self.accepted, self.drafted)
-
-    @property
-    def alpha(self) -> float | None:
-        if self.unplaced and not self.rejected:  # nothing tells how many of them were judged
-            return None
-        return ratio(self.accepted, self.accepted + self.rejected)
 
 
 class Series:
@@ -109,9 +42,9 @@ def plain_pass_seconds(plain: Sequence[Lane]) -> float | None:
     return ratio(tally.seconds, tally.passes)
 
 
-def plain_seconds_for(tokens: int, plain: LaneTotals) -> float:
+def plain_seconds_for(tokens: int, plain: Tally) -> float:
     """The plain lane's time for an answer of that length. Its pace is steady, and it reads the prompt only once."""
-    pace = ratio(plain.writing_seconds, plain.writing_tokens)
+    pace = plain.decode_seconds_per_token
     if pace is None:
         return plain.seconds * tokens / plain.tokens
     return max(plain.seconds + (tokens - plain.tokens) * pace, plain.seconds - plain.writing_seconds, 1e-9)
@@ -122,7 +55,7 @@ def speedup(run: Run) -> float | None:
     if not run.plain.steps or not run.speculative.steps:
         return None
     ours = Tally.of(run.speculative.steps)
-    return ratio(plain_seconds_for(ours.tokens, LaneTotals.of(run.plain)), ours.seconds)
+    return ratio(plain_seconds_for(ours.tokens, Tally.of(run.plain.steps)), ours.seconds)
 
 
 def decode_speedup(plain: Sequence[Lane], speculative: Sequence[Lane]) -> float | None:
@@ -132,8 +65,9 @@ def decode_speedup(plain: Sequence[Lane], speculative: Sequence[Lane]) -> float 
 
 def draft_cost(plain: Sequence[Lane], speculative: Sequence[Lane]) -> float | None:
     """The paper's c: the time to make one guess, over the time of one plain pass. A server does not tell it."""
-    tally = after_prefill(speculative)
-    return ratio(ratio(tally.draft_seconds or None, tally.drafted), plain_pass_seconds(plain))
+    steps = [step for lane in speculative for step in lane.steps[1:]]
+    drafting = sum(step.draft_seconds for step in steps)
+    return ratio(ratio(drafting or None, Tally.of(steps).drafted), plain_pass_seconds(plain))
 
 
 def acceptance_by_position(steps: Sequence[Step]) -> list[float]:
@@ -170,8 +104,8 @@ def _compared(*lanes: Lane) -> list[list[tuple[int, Token, int | str]]]:
 
 def time_budget(run: Run) -> dict[str, float]:
     """Seconds beyond the plain lane's for as many tokens, by cause. They add up to the loss; a saving is negative."""
-    plain, ours = LaneTotals.of(run.plain), Tally.of(run.speculative.steps)
-    one_pass = ratio(plain.writing_seconds, plain.writing_tokens) or plain.seconds / plain.tokens
+    plain, ours = Tally.of(run.plain.steps), Tally.of(run.speculative.steps)
+    one_pass = plain.decode_seconds_per_token or plain.seconds / plain.tokens
     later = run.speculative.steps[1:]
     return {
         "kept": (ours.passes - ours.tokens) * one_pass,

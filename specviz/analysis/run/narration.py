@@ -1,9 +1,10 @@
 """A race for a newcomer: what its lanes are, why the second can be quicker, and which pass teaches the most."""
 
+from statistics import fmean
+
 from specviz import drafters
 from specviz.analysis.figures import counted, span
 from specviz.analysis.run import metrics
-from specviz.analysis.run.metrics import Tally
 from specviz.record.run import Lane, Run, Step
 
 WHY_CHECKING_IS_CHEAP = "the big model must write one token at a time, but can read many guesses at once, in one pass."
@@ -26,11 +27,11 @@ def hides_passes(lane: Lane) -> bool:
 
 def cost_of_checking(run: Run) -> str | None:
     """Mean times, less the first passes. None unless checking was timed apart from guessing."""
-    checks = Tally.of([step for step in run.speculative.steps[1:] if step.drafted])
+    checks = [step for step in run.speculative.steps[1:] if step.drafted]
     writing = metrics.plain_pass_seconds([run.plain])
-    if not checks.draft_seconds or writing is None or run.reconstructed:
+    if not any(step.draft_seconds for step in checks) or writing is None or run.reconstructed:
         return None
-    count, checking = round(checks.drafted / checks.passes), span(checks.target_seconds / checks.passes)
+    count, checking = round(fmean(step.drafted for step in checks)), span(fmean(step.target_seconds for step in checks))
     guesses, written = counted(count, "guess", "guesses"), span(count * writing)
     return f"On average, checking {guesses} took {checking}, where writing as many tokens took {written}."
 

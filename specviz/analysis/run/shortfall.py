@@ -3,8 +3,8 @@
 from specviz import drafters
 from specviz.analysis.figures import counted, faster_or_slowdown, percent, span
 from specviz.analysis.run import gain, metrics
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import hides_passes
+from specviz.record.results import Tally, ratio
 from specviz.record.run import Run
 
 CLEAR_GAIN = 1.15
@@ -82,7 +82,7 @@ def _main_cause(run: Run, speculative: Tally) -> str:
     if budget["unguessed"] > drafting + checking:
         return "This lane was slower even where it did not guess"
     guesses = metrics.after_prefill([run.speculative]).drafted
-    cost = metrics.ratio(metrics.ratio(drafting + checking, guesses), metrics.plain_pass_seconds([run.plain])) or 0.0
+    cost = ratio(ratio(drafting + checking, guesses), metrics.plain_pass_seconds([run.plain])) or 0.0
     if not drafting:  # a server does not say how its time divides
         too_dear = "Guessing cost too much"
     elif drafting >= checking:

@@ -5,7 +5,6 @@ from typing import Any
 from specviz.analysis.run import gain, idle
 from specviz.analysis.run.fairness import no_verdict
 from specviz.analysis.run.metrics import (
-    Tally,
     acceptance_by_position,
     decode_speedup,
     draft_cost,
@@ -13,6 +12,7 @@ from specviz.analysis.run.metrics import (
     identical,
     speedup,
 )
+from specviz.record.results import Tally
 from specviz.record.run import Lane, Run
 
 # The figures of a summary that are unknown, not zero, by how much a server tells.
@@ -31,13 +31,13 @@ def summarize(run: Run) -> dict[str, Any]:
             "drafted": speculative.drafted,
             "accepted": speculative.accepted,
             "rejected": speculative.rejected,
-            "discarded": speculative.discarded,
+            "discarded": sum(step.count("discarded") for step in run.speculative.steps),
             "forgiven": sum(bool(token.forgiven) for token in run.speculative.text_tokens()),
             "acceptance_rate": speculative.acceptance_rate,
             "alpha": speculative.alpha,
             "tokens_per_pass": speculative.tokens_per_pass,
             "acceptance_by_position": acceptance_by_position(run.speculative.steps),
-            "draft_seconds": speculative.draft_seconds,
+            "draft_seconds": sum(step.draft_seconds for step in run.speculative.steps),
             "draft_cost": None if idle.is_busy(run) else draft_cost([run.plain], [run.speculative]),
             **dict.fromkeys(UNTOLD.get(run.setup.served or "", ())),
         },

@@ -8,9 +8,9 @@ from specviz.analysis.figures import counted, faster_or_slowdown, percent, speed
 from specviz.analysis.run import gain, idle, metrics
 from specviz.analysis.run.fairness import no_verdict
 from specviz.analysis.run.gain import Gain
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import hides_passes
 from specviz.analysis.run.shortfall import CLEAR_GAIN, why_little_gain
+from specviz.record.results import Tally
 from specviz.record.run import Lane, Run
 from specviz.record.scores import loops
 from specviz.record.thinking import ends_thinking

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specviz.analysis.intervals import Outcome, outcome
-from specviz.analysis.run.metrics import ratio
-from specviz.analysis.traffic import intervals
+from specviz.analysis.intervals import Outcome, log_interval, outcome
+from specviz.analysis.traffic import margins
 from specviz.analysis.traffic.level import (
     MOST_FAILED,
     MOST_UNEVEN,
@@ -21,6 +20,7 @@ from specviz.analysis.traffic.level import (
     no_rival,
     quicker_first_token,
 )
+from specviz.record.results import ratio
 from specviz.record.traffic import Call, Targets, Traffic, Wave
 
 BRIEF = 0.02  # of a wave's waiting: failures that took less held up nobody
@@ -156,10 +156,10 @@ def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | No
         return speedup, None, "too many requests failed"
     rounds, prompts = np.array([(pair.round, pair.prompt) for pair in pairs]).T
     claims = len(traffic.load.users) * (len(traffic.servers) - 1)  # as planned, so that stopping early changes none
-    margin = intervals.by_rounds_and_prompts(parts, rounds, prompts, claims)
+    margin = margins.by_rounds_and_prompts(parts, rounds, prompts, claims)
     if margin is None:
         return speedup, None, TOO_FEW["round" if rounds.min() == rounds.max() else "prompt"]
-    return speedup, intervals.around(speedup, margin + level.spillover), None
+    return speedup, log_interval(speedup, margin + level.spillover), None
 
 
 def _by_prompt_length(level: Level) -> list[Band]:
@@ -184,8 +184,8 @@ def _throughput(level: Level) -> Estimate:
     parts = np.array([[sum(c.tokens or 0 for c in answered([wave])), seconds] for wave, seconds in timed if seconds])
     if not len(parts):
         return None, None
-    total, margin = float(parts[:, 0].sum() / parts[:, 1].sum()), intervals.by_rounds(parts)
-    return total, intervals.around(total, margin) if margin else None
+    total, margin = float(parts[:, 0].sum() / parts[:, 1].sum()), margins.by_rounds(parts)
+    return total, log_interval(total, margin) if margin else None
 
 
 def _answering_seconds(wave: Wave, users: int) -> float | None:

@@ -1,9 +1,14 @@
 """Start the app."""
 
+import gc
+import threading
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from specviz.backends.backend import DeviceHost
+from specviz.backends.local import LocalBackend
 from specviz.cli import flags, server_flags
-from specviz.cli.head_start import head_start
 from specviz.errors import SpecvizError
 from specviz.settings.checks import Whole
 
@@ -37,3 +42,27 @@ def run(options: Namespace) -> None:
             demo.launch(server_port=options.port, inbrowser=options.open, share=options.share or None)
     except OSError:
         raise SpecvizError("Cannot listen there: the port is taken, or the host is not this machine.") from None
+
+
+@contextmanager
+def head_start(backend: DeviceHost | None, serving: Callable[[], bool]) -> Iterator[None]:
+    """Imports the engine while a visitor reads the page, so that the first race need not wait. It loads no model.
+
+    Put it around the call that serves. Nothing begins until `serving()`, so a taken port is still reported at once.
+    """
+    over = threading.Event()
+
+    def start() -> None:
+        while isinstance(backend, LocalBackend) and not over.wait(0.05):
+            if serving():
+                _ = backend.engine
+                gc.freeze()  # or each full collection would search the imports' million objects, in a timed step too
+                return
+
+    thread = threading.Thread(target=start, name="head start")
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()  # a process that exits in the middle of importing torch can abort

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from specviz.analysis.run import metrics
-from specviz.analysis.run.metrics import Tally
 from specviz.drafters.draft_model import DraftModel
 from specviz.engine import hardware
-from specviz.engine.bench import fidelity, memory, peer
+from specviz.engine.bench import measures, peer
 from specviz.engine.bench.plan import PEER_PROMPTS, BenchLane, Plan
 from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.scheduler import Scheduler
@@ -22,6 +21,7 @@ from specviz.engine.paths import costs
 from specviz.errors import first_line
 from specviz.host.machine import GIGABYTE
 from specviz.record.events import Progress, Work
+from specviz.record.results import Tally, ratio
 from specviz.record.run import Lane
 from specviz.request.request import Request
 
@@ -35,11 +35,11 @@ def bench(store: ModelStore, plan: Plan) -> Work[dict[str, Any]]:
     request, entries = plan.request, plan.lanes(plan.request)
     device = hardware.pick_device(request.loading.device, request.loading.quantization)
     speeds: dict[str, list[float]] = defaultdict(list)
-    with memory.PeakMemory(device) as their_memory:
+    with measures.PeakMemory(device) as their_memory:
         their_ids, notes = (yield from _time_transformers(plan, speeds)) if plan.peer_tokens else ({}, [])
     store.release_memory()
 
-    with memory.PeakMemory(device) as our_memory:  # of the main pair alone, through loading and one race
+    with measures.PeakMemory(device) as our_memory:  # of the main pair alone, through loading and one race
         target, source = yield from _our_models(store, plan, request)
         draft, pairs = source.model, {request.loading.quantization: (target, source)}
         first = plan.lanes(next(iter(plan.races().values())))
@@ -97,13 +97,13 @@ def bench(store: ModelStore, plan: Plan) -> Work[dict[str, Any]]:
         else None,
         "pass_ms": {cost.width: cost.seconds * 1e3 for cost in passes},
         "draft_pass_ms": draft_pass and draft_pass * 1e3,
-        "step_ms": {n: metrics.ratio(steady(lanes).seconds * 1e3, steady(lanes).passes) for n, lanes in ours.items()},
+        "step_ms": {n: ratio(steady(lanes).seconds * 1e3, steady(lanes).passes) for n, lanes in ours.items()},
         "first_token_ms": statistics.median(lane.steps[0].seconds * 1e3 for lane in ours["plain"]),
         "peak_memory_gb": {
             "specviz": our_memory.bytes / GIGABYTE,
             "transformers": their_memory.bytes / GIGABYTE if plan.peer_tokens else None,
         },
-        "bandwidth_share": memory.bandwidth_share(target),
+        "bandwidth_share": measures.bandwidth_share(target),
         "notes": [*notes, *dict.fromkeys(note for lane in ours["plain"] for note in lane.notes)],
     }
 
@@ -130,7 +130,7 @@ def _agreement(plan: Plan, pairs: Pairs, lanes: Round) -> Work[dict[str, float]]
         (unquantized.tokenize(race.conversation).ids, [token.id for token in lanes["plain_none"][name].text_tokens()])
         for name, race in plan.races().items()
     ]
-    return (yield from fidelity.agreement(unquantized, [t for t, _ in pairs.values() if t is not unquantized], texts))
+    return (yield from measures.agreement(unquantized, [t for t, _ in pairs.values() if t is not unquantized], texts))
 
 
 def _time_transformers(plan: Plan, speeds: dict[str, list[float]]) -> Work[tuple[dict[str, list[int]], list[str]]]:

@@ -17,6 +17,12 @@ from specviz.ui.server.live_race import LiveRace
 from specviz.ui.server.service import Service
 from specviz.ui.server.streaming import DEVICE, stream
 
+# A caller over plain HTTP goes by position, so these never move. A new setting follows them: add it here on release.
+POSITIONS = (
+    "prompt target draft raw max_new_tokens draft_length temperature top_p top_k repetition_penalty lenience seed "
+    "quantization draft_quantization draft_sampling thinking messages tools system history"
+)
+
 
 def build(service: Service) -> dict[int, Objection]:
     def race(*values: Any) -> Generator[dict[str, Any], None, None]:
@@ -45,12 +51,10 @@ def build(service: Service) -> dict[int, Objection]:
 
 
 def _parameters(service: Service) -> list[inspect.Parameter]:
-    """In the saved schema's order, which only grows at its end: a caller over plain HTTP goes by position."""
     defaults = {"prompt": "", "target": service.targets[0], "draft": service.drafts[0], **DEFAULTS}
-    types = {each.name: each.type for each in fields(SavedSettings) if each.name != "device"} | {
-        "system": str | None,
-        "history": list[Any] | None,
-    }
-    types |= {"draft_length": int | str} | dict.fromkeys(("messages", "tools"), list[dict[str, Any]] | None)
+    types: dict[str, Any] = {each.name: each.type for each in fields(SavedSettings) if each.name != "device"}
+    types |= {"draft_length": int | str, "system": str | None, "history": list[Any] | None}
+    types |= dict.fromkeys(("messages", "tools"), list[dict[str, Any]] | None)
+    types = {name: types[name] for name in (*POSITIONS.split(), *types)}
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return [inspect.Parameter(name, kind, default=defaults.get(name), annotation=hint) for name, hint in types.items()]

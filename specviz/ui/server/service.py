@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from specviz import drafters
-from specviz.backends import choose
+from specviz.backends.backend import DeviceHost
+from specviz.backends.local import LocalBackend
 from specviz.drafters.history import History
 from specviz.drafters.suffix import Hybrid
 from specviz.errors import SpecvizError, quoted
-from specviz.host import files
+from specviz.host import files, machine
 from specviz.request import presets
 from specviz.request.request import Request
 from specviz.settings import QUANTIZATIONS
@@ -29,7 +30,7 @@ class Service:
         named = list(drafts or preset.drafts)
         hybrid = [Hybrid.PREFIX + kind.name for kind in map(drafters.named, named) if kind.model and not kind.learns]
         self.drafts = list(dict.fromkeys([*named, *drafters.model_free_names(), *hybrid[:1]]))
-        self.backend = choose.for_server(self.targets[0], self.drafts, preset.tokens_per_second)
+        self.backend = _backend(self.targets[0], self.drafts, preset.tokens_per_second)
 
     @property
     def limits(self) -> Limits:
@@ -62,3 +63,12 @@ class Service:
 
 def _name(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else "" if value is None else value
+
+
+def _backend(target: str, drafts: Sequence[str], tokens_per_second: float) -> DeviceHost:
+    """The models on offer matter only where they must be loaded at start-up."""
+    if machine.on_zero_gpu():
+        from specviz.backends.zerogpu import ZeroGpuBackend  # `spaces` is installed only there
+
+        return ZeroGpuBackend(target, drafts, tokens_per_second)
+    return LocalBackend()

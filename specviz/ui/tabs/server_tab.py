@@ -3,7 +3,7 @@
 import gradio as gr
 
 from specviz.record import traffic as traffics
-from specviz.recordings import on_servers
+from specviz.recordings import recorded
 from specviz.ui import browser
 from specviz.ui.server import live_servers
 from specviz.ui.server.jobs import Offer, Values
@@ -55,8 +55,8 @@ def build(service: Service, own: OwnServers) -> Offer:
         },
         answers={
             "traffic": opened,
-            "recorded_traffic": lambda question: traffic_view(on_servers.traffic()),
-            "recorded_server_race": lambda question: run_view(on_servers.race()),
+            "recorded_traffic": lambda question: traffic_view(recorded.server_traffic()),
+            "recorded_server_race": lambda question: run_view(recorded.server_race()),
         },
         catalogue={"servers": {"typed": private, "named": [server.name for server in own.plain + own.speculative]}},
     )

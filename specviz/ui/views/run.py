@@ -10,6 +10,7 @@ from specviz.analysis.run.narration import WHY_CHECKING_IS_CHEAP, cost_of_checki
 from specviz.analysis.run.verdict import about_lenience, shown_decode_speedup, verdict
 from specviz.record import formats
 from specviz.record import run as runs
+from specviz.record.results import Tally, ratio
 from specviz.record.run import LANES, Lane, Run
 
 View = dict[str, Any]
@@ -39,7 +40,7 @@ def _points(lane: Lane) -> list[dict[str, float | None]]:
 
 def reading(run: Run) -> View:
     """All that changes as a run grows, other than its steps."""
-    tally, found = metrics.Tally.of(run.speculative.steps), gain.of_run(run)
+    tally, found = Tally.of(run.speculative.steps), gain.of_run(run)
     timed, clock = idle.shown(run)
     prompt_speed, answer_speed = metrics.prefill_and_decode_speeds(run) if clock == "measured" else (None, None)
     lanes: dict[str, Lane] = {name: getattr(run, name) for name in LANES}
@@ -59,9 +60,13 @@ def reading(run: Run) -> View:
         "clock": clock,
         "retimed": None if timed is run else {name: _times(getattr(timed, name)) for name in LANES},
         "draft_cost": metrics.draft_cost([timed.plain], [timed.speculative]),
-        "draft_length": metrics.ratio(tally.drafted, tally.drafting_passes),
-        "pass_costs": theory.checking_costs(timed.setup.pass_costs),
-        "timed_passes": formats.to_data(theory.rising(timed.setup.pass_costs)),
+        "draft_length": ratio(tally.drafted, tally.drafting_passes),
+        "pass_costs": theory.relative_pass_costs(timed.setup.pass_costs),
+        "timed_passes": [
+            {"users": users, "width": width, "seconds": seconds}
+            for users, curve in theory.curves(timed.setup.pass_costs).items()
+            for width, seconds in curve.items()
+        ],
         "prompt_speed": prompt_speed,
         "answer_speed": answer_speed,
     }

@@ -23,6 +23,7 @@ from specviz.backends.server.reply import Guesses, Piece
 from specviz.backends.server.steps import StepBuilder
 from specviz.errors import SpecvizError
 from specviz.record import events, formats
+from specviz.record.results import Tally
 from specviz.record.run import FORMAT, UNKNOWN_ID, Lane, Run, lane_fault
 from specviz.request.request import Request
 
@@ -347,7 +348,7 @@ def test_counts_that_come_with_each_token_survive_chunks_that_are_held_back(pass
             builder.add(piece)
             steps += builder.take()
     steps += builder.finish(told)
-    tally = metrics.Tally.of(steps)
+    tally = Tally.of(steps)
     assert lane_fault(Lane(steps)) is None and tally.seconds == pytest.approx(len(pieces), abs=1e-3)
     assert (tally.tokens, tally.drafted, tally.accepted, tally.passes) == (len(pieces), *told, len(passes) + 1)
     assert holds_back or [(step.drafted, step.count("accepted")) for step in steps[1:]] == passes

@@ -11,10 +11,10 @@ from sight import expect_to_read
 
 from specviz.analysis import theory
 from specviz.analysis.figures import percent
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.verdict import verdict
 from specviz.record import formats
 from specviz.record import run as runs
+from specviz.record.results import Tally
 from specviz.record.run import PassCost
 from specviz.recordings import recorded
 
@@ -130,7 +130,7 @@ def test_with_no_guess_kept_no_gain_is_predicted_from_passes_that_timed_quicker_
 
 
 def test_a_predicted_loss_too_small_for_two_decimals_still_reads_as_a_loss(visit):
-    page, pass_cost = visit("?tab=how"), theory.checking_costs(FIRST.setup.pass_costs)
+    page, pass_cost = visit("?tab=how"), theory.relative_pass_costs(FIRST.setup.pass_costs)
     settings = itertools.product(range(30, 100), range(100), range(1, 13))
     a, c, k = next((a, c, k) for a, c, k in settings if 0.996 < theory.speedup(a / 100, k, c / 100, pass_cost[k]) < 1)
     for name, value in (("Acceptance", a / 100), ("Draft cost", c / 100), ("Draft length", k)):

@@ -60,7 +60,10 @@ def test_a_shared_run_is_checked_like_a_file_and_names_a_model_that_is_not_here(
     expect_to_read(page.locator(".sv-note:visible"), f"does not offer Target “{run['settings']['target']}”")
     expect_to_read(page.locator(".sv-badge"), "Shared run")
     impossible = {**run, "prompt_tokens": -1}
-    for link, cause in [(link_to(run)[:500], "cut short"), (link_to(impossible), "prompt length is out of range")]:
+    for link, cause in [
+        (link_to(run)[:500], "cut short"),
+        (link_to(impossible), "prompt_tokens: Input should be greater than 0"),
+    ]:
         page.goto(demo.local_url + link)
         expect_to_read(page.get_by_role("alert"), cause)
 

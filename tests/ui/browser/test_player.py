@@ -15,11 +15,11 @@ from sight import expect_to_read
 
 import specviz
 from specviz.analysis.figures import percent
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.verdict import verdict
 from specviz.cli import main
 from specviz.engine.hardware import Stopwatch
 from specviz.record import run as runs
+from specviz.record.results import Tally
 from specviz.recordings import recorded
 
 FIRST = recorded.run(recorded.DEFAULT)

@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 from sight import expect_to_read
 
 from specviz.analysis.figures import span
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import instructive_pass
 from specviz.analysis.run.verdict import verdict
 from specviz.record import formats
+from specviz.record.results import Tally
 from specviz.record.run import LANES, UNKNOWN_ID, Lane, Token
 from specviz.recordings import recorded
 from specviz.ui import export

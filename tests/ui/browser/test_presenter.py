@@ -16,10 +16,10 @@ from sight import expect_to_read
 
 from specviz.analysis import savings
 from specviz.analysis.figures import gigabytes, span
-from specviz.analysis.run.metrics import Tally
 from specviz.analysis.run.narration import instructive_pass
 from specviz.analysis.run.verdict import verdict
 from specviz.record import formats
+from specviz.record.results import Tally
 from specviz.record.run import UNKNOWN_ID, Step, Token, Totals
 from specviz.recordings import recorded
 from specviz.ui import export

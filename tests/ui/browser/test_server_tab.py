@@ -11,7 +11,7 @@ from sight import expect_to_read
 
 from specviz.analysis.traffic.report import report
 from specviz.record.traffic import FORMAT
-from specviz.recordings import on_servers
+from specviz.recordings import recorded
 
 pytestmark = pytest.mark.long
 KEY = "sk-typed-here"
@@ -29,9 +29,9 @@ def name_servers(page, servers, tokens=21):
 
 
 def test_it_opens_on_real_recordings_and_fits_a_phone(visit):
-    page, recorded = visit("?tab=servers", viewport={"width": 375, "height": 800}), on_servers.traffic()
-    expect_to_read(verdict(page), report(recorded)["decisions"][0]["headline"])
-    expect_to_read(page.locator(".sv-measured"), recorded.hardware)
+    page, traffic = visit("?tab=servers", viewport={"width": 375, "height": 800}), recorded.server_traffic()
+    expect_to_read(verdict(page), report(traffic)["decisions"][0]["headline"])
+    expect_to_read(page.locator(".sv-measured"), traffic.hardware)
     expect(page.locator(".sv-traffic .js-plotly-plot:visible")).to_have_count(4)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     press(page, "One race")

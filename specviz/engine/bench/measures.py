@@ -1,14 +1,19 @@
-"""How much memory is used, and how fast a GPU's can be read."""
+"""What the benchmark measures besides speed: memory in use, its bandwidth, and what quantizing changes."""
 
 import statistics
 import threading
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Self
 
 import psutil
 import torch
+from torch import Tensor
 
-from specviz.engine.hardware import time_call
+from specviz.engine.decoding.runner import Runner
+from specviz.engine.hardware import time_call, upload
 from specviz.engine.model import Model
+from specviz.record.events import Progress, Work
 
 
 class PeakMemory:
@@ -47,3 +52,21 @@ def bandwidth_share(model: Model) -> float | None:
     seconds = statistics.median(time_call(lambda: destination.copy_(source), model.device) for _ in range(9))
     read = sum(weight.nbytes for name, weight in model.network.named_parameters() if "embed_tokens" not in name)
     return read / model.pass_costs[0].seconds / (2 * source.nbytes / seconds)
+
+
+Text = tuple[list[int], list[int]]  # a prompt and its answer
+
+
+def agreement(unquantized: Model, others: Sequence[Model], texts: Sequence[Text]) -> Work[dict[str, float]]:
+    """By precision. Every model reads the same answers, so that one early difference does not count many times."""
+    choices = {}
+    for model in (unquantized, *others):
+        yield Progress(f"Reading the answers with {model.quantization}")
+        choices[model] = torch.cat([_top_choices(model, *text) for text in texts])
+    return {model.quantization: float((choices[model] == choices[unquantized]).float().mean()) for model in others}
+
+
+@torch.inference_mode()
+def _top_choices(model: Model, prompt: list[int], answer: list[int]) -> Tensor:
+    with closing(Runner(model, len(prompt) + len(answer))) as runner:
+        return runner.logits(prompt, upload(answer[:-1], model.device)).argmax(1).cpu()

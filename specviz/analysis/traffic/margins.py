@@ -8,11 +8,10 @@ import math
 
 import numpy as np
 
-from specviz.analysis.intervals import student
+from specviz.analysis.intervals import Jackknife, student, summed_by
 
 RISK = 0.05  # of any false claim in a whole verdict
 RESOLUTION = 0.01  # the client times a server no closer than this, however steady the rounds are
-WIDEST = 20.0
 
 
 def by_rounds(parts: np.ndarray) -> float | None:
@@ -36,19 +35,12 @@ def by_rounds_and_prompts(parts: np.ndarray, rounds: np.ndarray, prompts: np.nda
     return max(margins)
 
 
-def around(value: float, margin: float) -> list[float]:
-    factor = math.exp(min(margin, WIDEST))
-    return [value / factor, value * factor]
-
-
 def _jackknife(parts: np.ndarray, groups: np.ndarray) -> tuple[float, int]:
     """The variance of the ratio's logarithm, and its degrees of freedom."""
-    names, places = np.unique(groups, return_inverse=True)
-    if len(names) < 2:
+    units = summed_by(groups, parts)
+    if len(units) < 2:
         return 0.0, 0
-    sums = np.stack([np.bincount(places, column) for column in parts.T])
-    above, below = np.log(np.maximum(sums.sum(1, keepdims=True) - sums, 1e-12))
-    return float((len(names) - 1) * np.var(above - below)), len(names) - 1
+    return Jackknife.of(units, lambda sums: np.divide(*np.maximum(sums, 1e-12).T)).variance, len(units) - 1
 
 
 def _margin(variance: float, freedom: float, risk: float) -> float:
