@@ -1,4 +1,4 @@
-"""The answers that suffix decoding may copy from: reading them, which prompt each belongs to, and their corpus."""
+"""The earlier answers that suffix decoding drafts from: reading them, identifying their prompts, and the corpus."""
 
 import contextlib
 import hashlib
@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Self
 
 from specviz import prompts
 from specviz.conversation import MAX_PROMPT_CHARACTERS, Conversation, Turn
-from specviz.drafters.suffix_matching import PROMPT_TAIL, Corpus, Matcher
+from specviz.drafters.suffix.matching import PROMPT_TAIL, Corpus, Matcher
 from specviz.errors import SpecvizError, quoted
 from specviz.prompts import ChoiceNeeded
 from specviz.settings.checks import check_text
 
 MOST_ANSWERS = 10_000  # the latest are used
-BYTES_FOR_A_RECORD = 320  # a log's limit on records is its limit on bytes over this
+BYTES_FOR_A_RECORD = 320  # a log may have (its byte limit / this) records
 
 
 class Answered(NamedTuple):
@@ -26,20 +26,21 @@ class Answered(NamedTuple):
 
     @property
     def owner(self) -> int:
+        """The key by which a matcher hides this answer from its own prompt."""
         return zlib.crc32(self.text.encode()) if self.asked is None else self.asked
 
 
 class _Written(NamedTuple):
     answer: Answered
-    ids: list[int]  # the last PROMPT_TAIL of the prompt's, and then the answer's
+    ids: list[int]  # the prompt's last PROMPT_TAIL tokens, and then the answer's
 
 
 class History:
-    """The answers that were given, followed by a comparison's own. One belongs to one job, and so to one visitor."""
+    """Answers that the user supplied, then those generated in a comparison. Never shared between jobs or visitors."""
 
     def __init__(self, given: Iterable[Answered] = (), name: str | None = None) -> None:
         self.given = list(given)[-MOST_ANSWERS:]
-        self.name = name and PureWindowsPath(name).name  # of the file, without its folder in either kind of slash
+        self.name = name and PureWindowsPath(name).name  # the file's base name, from a POSIX or Windows path
         self._written: dict[int, _Written] = {}  # by the prompt's index
         self._prompt = 0  # the index of the prompt being drafted for
         self._corpus: Corpus | None = None  # built on first use, as only the engine has a tokenizer
@@ -47,12 +48,12 @@ class History:
 
     @classmethod
     def of_dialogues(cls, dialogues: Iterable[Sequence[Turn]], name: str | None = None) -> Self:
-        """Each assistant's turn is an answer to the turns before it."""
+        """Each assistant turn is an answer to the turns before it."""
         return cls(dict.fromkeys(answer for turns in dialogues for answer in _answers(turns)), name)
 
     @classmethod
     def of_list(cls, items: Any) -> Self:
-        """Each is an answer, or a prompt and its answer. A prompt is a text or a list of messages."""
+        """Each item is an answer or a [prompt, answer] pair. A prompt is a text or a list of messages."""
         given = items if isinstance(items, list | tuple) else [None]
         pairs: list[Any] = [(None, each) if isinstance(each, str) else each for each in given[-MOST_ANSWERS:]]
         if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
@@ -91,12 +92,12 @@ class History:
         return prompt in self._written
 
     def add(self, prompt: int, asked: Conversation, prompt_ids: list[int], answer_ids: list[int], text: str) -> None:
-        """The target's answer to a comparison's prompt of that index."""
+        """Records the target's answer to the comparison's prompt at index `prompt`."""
         answer = Answered(prompt_id(asked.messages), text)
         self._written[prompt] = _Written(answer, prompt_ids[-PROMPT_TAIL:] + answer_ids)
 
     def before(self, prompt: int) -> Self:
-        """Moves to that prompt of a comparison, so that its race sees the same answers as its score."""
+        """Limits the corpus to answers before index `prompt`, so that racing and scoring it see the same ones."""
         self._prompt = prompt
         return self
 
@@ -107,9 +108,9 @@ class History:
         template_ids: Callable[[], list[int]],
         answer: str | None = None,
     ) -> Matcher:
-        """For one lane, with the prompt's own answers hidden. `answer` is the target's, where it is known already.
+        """A matcher for one lane, which cannot see answers to `asked` itself. `answer` is the target's, if known.
 
-        `template_ids` gives ids that end as every prompt does, which a given answer is taken to follow.
+        `template_ids` returns any chat-templated prompt. Its last tokens are stored before each supplied answer.
         """
         if self._corpus is None or self._prompt < self._indexed:
             self._corpus, self._indexed = Corpus(), 0
@@ -128,13 +129,13 @@ class History:
 
 
 def started_from(answers: int, name: str | None) -> str:
-    """What a result says of the history that it was given."""
+    """The note that a result carries when it used a supplied history."""
     where = f" in {quoted(name, 200)}" if name else ""
     return f"Suffix decoding started from {answers:,} earlier answer{'s' * (answers != 1)}{where}."
 
 
 def prompt_id(messages: Sequence[Turn]) -> int:
-    """Of a whole conversation. Case, spacing, reasoning and the ids of tool calls do not count."""
+    """A checksum of a whole conversation, ignoring case, spacing, reasoning and the ids of tool calls."""
     return list(_prefix_ids(messages))[-1]
 
 
@@ -151,7 +152,7 @@ def _answers(turns: Sequence[Turn]) -> Iterator[Answered]:
 
 
 def _text(turn: Turn) -> str:
-    """With each tool call as {"name": ..., "arguments": ...}, which is how most models write one."""
+    """A turn's content, with each tool call as {"name": ..., "arguments": ...}, as most models write it."""
     parts = [turn["content"]] if turn["content"] else []
     for function in (call["function"] for call in turn.get("tool_calls", [])):
         arguments = function["arguments"]
@@ -169,6 +170,6 @@ def _messages(asked: Any) -> Sequence[Turn]:
 
 
 def _same_answer(one: str, other: str) -> bool:
-    """A token limit may have cut either short, even within a character."""
+    """Whether one is a prefix of the other: a token limit may have cut either short, even within a character."""
     one, other = (text.strip().rstrip("\ufffd") for text in (one, other))
     return one.startswith(other) or other.startswith(one)

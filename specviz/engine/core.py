@@ -5,8 +5,8 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from typing import TypeVar
 
+from specviz.drafters.runtime import load_drafter
 from specviz.engine.decoding.drafter import Placement
-from specviz.engine.drafters import load_drafter
 from specviz.engine.hardware import OUT_OF_MEMORY, is_out_of_memory
 from specviz.engine.jobs.describe import describe_events
 from specviz.engine.jobs.lanes import lane_events
@@ -61,7 +61,7 @@ class Engine:
     def preload(self, request: Request) -> Work[None]:
         """Loads the request's models, and does nothing that needs the real device."""
         target = yield from self.store.target(request.target, request.loading, warm=False)
-        yield from load_drafter(request.drafter.name, Placement(self.store, request, target, warm=False))
+        yield from load_drafter(request.drafter, Placement(self.store, request, target, warm=False))
 
     def run(self, work: Generator[T, None, R]) -> Generator[T, None, R]:
         """`work`, taking turns with all other work, and with running out of memory turned into a message."""

@@ -7,7 +7,7 @@ from typing import Any, Self
 from specviz import drafters
 from specviz.conversation import Conversation
 from specviz.drafters.history import History
-from specviz.drafters.kind import DrafterKind
+from specviz.drafters.spec import DrafterSpec
 from specviz.settings import Decoding, Loading, Sampling, Templating, declared
 from specviz.settings.checks import check_text
 
@@ -20,7 +20,7 @@ SAID = ("prompt", "messages", "tools", "system")
 class Request:
     conversation: Conversation
     target: str
-    drafter: DrafterKind
+    drafter: DrafterSpec
     decoding: Decoding = field(default_factory=Decoding)
     sampling: Sampling = field(default_factory=Sampling)
     loading: Loading = field(default_factory=Loading)

@@ -18,9 +18,9 @@ from specviz.analysis.comparison.ranking import rank
 from specviz.analysis.comparison.recipes import recipes
 from specviz.analysis.comparison.report import report
 from specviz.comparing import history, measure
-from specviz.drafters import suffix_matching
 from specviz.drafters.history import Answered, History, prompt_id
-from specviz.drafters.suffix_matching import Corpus, Matcher
+from specviz.drafters.suffix import matching
+from specviz.drafters.suffix.matching import Corpus, Matcher
 from specviz.prompts import Prompt
 from specviz.record import events
 from specviz.record.comparison import Candidate
@@ -71,7 +71,7 @@ def test_a_prompt_never_sees_its_own_answer():
 
 
 def test_the_oldest_answers_make_way(monkeypatch):
-    monkeypatch.setattr(suffix_matching, "CAPACITY", 40)
+    monkeypatch.setattr(matching, "CAPACITY", 40)
     corpus = corpus_of("old words", *(f"filler {number}" for number in range(5)), "new words")
     assert guess("old", corpus) is None and guess("new", corpus) == " words"
 

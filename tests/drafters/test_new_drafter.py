@@ -1,4 +1,4 @@
-"""The manual's new drafter, added to a copy of the package just as it says: one file, and one line."""
+"""The manual's new drafter, added to a copy of the package just as it says: one file, and its entry in the registry."""
 
 import json
 import os
@@ -40,12 +40,13 @@ print(json.dumps({
 @pytest.mark.long
 def test_the_manuals_drafter_reaches_the_page_the_command_line_and_a_comparison(tmp_path):
     section = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").partition("## Adding a drafter")[2]
-    source, line = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
+    source, lines = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
     package = shutil.copytree(ROOT / "specviz", tmp_path / "specviz")
-    kinds = package / "drafters" / "__init__.py"
-    kinds.with_name("echo.py").write_text(source)
-    assert line.count("\n") == 1
-    kinds.write_text(re.sub(r"(MODEL_FREE.*\n.*\n)", lambda listed: listed[0] + line, kinds.read_text(), count=1))
+    registry = package / "drafters" / "__init__.py"
+    (package / "drafters" / "echo").mkdir()
+    (package / "drafters" / "echo" / "__init__.py").write_text(source)
+    imported, _, entry = lines.splitlines(keepends=True)
+    registry.write_text(re.sub(r"(?m)^METHODS.*\n", lambda line: imported + line[0] + entry, registry.read_text()))
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests" / "support")}
     done = subprocess.run([sys.executable, "-c", VISIT], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]

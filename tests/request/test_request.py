@@ -6,7 +6,7 @@ import tiny
 from specviz import SpecvizError, drafters
 from specviz.analysis.comparison.recipes import recipes
 from specviz.conversation import Conversation
-from specviz.drafters.kind import ModelFree
+from specviz.drafters.spec import ModelFree
 from specviz.record.comparison import Candidate
 from specviz.record.settings import SavedSettings
 from specviz.request.request import Request

@@ -12,10 +12,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, Glm4MoeForCausalLM, MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel
 
+from specviz.drafters.eagle3 import Eagle3Config
+from specviz.drafters.eagle3.runtime import Eagle3Head
+from specviz.drafters.runtime import load_drafter
 from specviz.engine.decoding.drafter import Placement
-from specviz.engine.drafters import load_drafter
-from specviz.engine.drafters.heads.eagle3 import Eagle3
-from specviz.engine.models.head_config import HeadConfig
 from specviz.record import events
 
 WORDS = 257
@@ -49,7 +49,7 @@ def specforge_config(**changes):
 def eagle3(size=64, taps=None):
     """In SpecForge's layout, with a reduced vocabulary and no embeddings."""
     config = specforge_config(hidden_size=size, **{"eagle_aux_hidden_state_layer_ids": taps} if taps else {})
-    shapes = Eagle3(HeadConfig("eagle3", config, config), (2, 4, 5), size).network.state_dict()
+    shapes = Eagle3Head(Eagle3Config.from_flat(config), (2, 4, 5), size).network.state_dict()
     weights = {name.replace("layers.0.", "midlayer."): held for name, held in randomised(shapes).items()}
     del weights["embed_tokens.weight"]
     return written(config, weights | {"d2t": torch.arange(96), "t2d": torch.arange(WORDS) % 2 == 0})
@@ -99,4 +99,4 @@ def with_mtp(depth, layers=46):
 
 def source(draft, target, **options):
     request = tiny.request(target=target, draft=draft, **options)
-    return events.finish(load_drafter(draft, Placement(tiny.STORE, request, tiny.model(target, **options))))
+    return events.finish(load_drafter(request.drafter, Placement(tiny.STORE, request, tiny.model(target, **options))))

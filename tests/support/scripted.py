@@ -7,9 +7,9 @@ import tiny
 import torch
 
 from specviz import drafters
+from specviz.drafters.draft_model.runtime import DraftModelSource
+from specviz.drafters.runtime import ModelFreeSource
 from specviz.engine.decoding.loop import Decoder
-from specviz.engine.drafters.draft_model import DraftModelSource
-from specviz.engine.drafters.model_free import ModelFreeSource
 from specviz.engine.jobs.race import race_models
 from specviz.engine.text import TokenizedPrompt
 

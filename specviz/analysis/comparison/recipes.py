@@ -1,6 +1,6 @@
 """Settings for the engines that people serve with: a plain server and then a speculating one, each measured.
 
-Each kind of drafter supplies its own part.
+Each drafter's spec supplies its own part.
 """
 
 import json
@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass, replace
 
 from specviz import drafters
-from specviz.drafters.serving import GGUF_TYPES, Serving, from_pretrained, gguf_file
+from specviz.drafters.spec import GGUF_TYPES, Measured, Serving, from_pretrained, gguf_file
 from specviz.record.comparison import Candidate, Comparison, Source
 from specviz.record.settings import SavedSettings
 from specviz.record.traffic import Load
@@ -94,10 +94,9 @@ def recipes(
     demand: Demand | None = None,
 ) -> list[ServingRecipe]:
     """The two precisions are those that were measured."""
-    demand = replace(demand or Demand(), learns=drafters.named(draft.name).learns)
-    serving = drafters.named(draft.name, draft.method).serving(
-        length, draft.same_vocab_size, draft.same_tokenizer, draft_quantization
-    )
+    spec = drafters.named(draft.name, draft.method)
+    demand = replace(demand or Demand(), learns=spec.learns)
+    serving = spec.serving(Measured(length, draft_quantization, draft.same_vocab_size, draft.same_tokenizer))
     missing = NOTHING_LIKE_IT
     if not draft.same_tokenizer:
         # transformers takes an equal vocab_size to mean an equal tokenizer, and then refuses to be told otherwise.

@@ -8,13 +8,13 @@ from typing import Any
 from specviz.analysis.run import metrics
 from specviz.analysis.run.metrics import Tally
 from specviz.drafters.draft_model import DraftModel
+from specviz.drafters.draft_model.runtime import DraftModelSource
+from specviz.drafters.runtime import load_drafter
 from specviz.engine import hardware
 from specviz.engine.bench import fidelity, memory, peer
 from specviz.engine.bench.plan import PEER_PROMPTS, BenchLane, Plan
 from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.scheduler import Scheduler
-from specviz.engine.drafters import load_drafter
-from specviz.engine.drafters.draft_model import DraftModelSource
 from specviz.engine.model import Model
 from specviz.engine.models import sizing, synthetic
 from specviz.engine.models.store import ModelStore
@@ -112,7 +112,7 @@ def _our_models(store: ModelStore, plan: Plan, request: Request) -> Work[tuple[M
     loading = request.loading
     if not plan.synthetic:
         target = yield from store.target(request.target, loading)
-        return target, (yield from load_drafter(request.drafter.name, Placement(store, request, target)))
+        return target, (yield from load_drafter(request.drafter, Placement(store, request, target)))
     device = hardware.pick_device(loading.device, loading.quantization)
     precision = sizing.target_quantization(loading, device)
     of_draft = sizing.draft_quantization(loading, precision, device)

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GraniteConfig
 
+from specviz.drafters.draft_model.runtime import DraftModelSource
 from specviz.engine import hardware
-from specviz.engine.drafters.draft_model import DraftModelSource
 from specviz.engine.jobs.race import race_models
 from specviz.engine.model import Model
 from specviz.engine.models import synthetic

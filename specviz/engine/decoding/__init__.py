@@ -1,1 +1,1 @@
-"""From loaded models to tokens: one loop, one acceptance rule, and the drafters."""
+"""The decoding loop, the acceptance rule, and the interface through which they run and score any drafter."""

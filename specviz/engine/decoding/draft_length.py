@@ -1,4 +1,4 @@
-"""`--draft-length auto`: how many guesses are worth making at this step."""
+"""`--draft-length auto`: chooses the number of draft tokens at each step."""
 
 from dataclasses import dataclass
 
@@ -11,50 +11,53 @@ from specviz.record.run import Step
 from specviz.settings import Decoding, Sampling
 
 LONGEST_DRAFT = 10
-MEMORY = 0.92  # weight that a step's evidence keeps, for each later step with a draft
-FIRST_PROBE, LAST_PROBE = 4, 64  # undrafted steps between probes: the wait doubles while they fail
+DECAY = 0.92  # decay of the acceptance counts at each step that has a draft
+FIRST_PROBE, LAST_PROBE = (
+    4,
+    64,
+)  # while drafting does not pay, the steps between one-token probes double over this range
 CONFIDENCE_BANDS = 5
-# What each further token adds to a pass, where timings may not be used. NF4 has the least reading to hide it behind.
+# The relative cost of each extra token in a pass, for when timings may not be used. NF4 is the least memory-bound.
 NOMINAL_CPU_TOKEN_COST = {"int8": 0.04, "nf4": 0.1}
 
 
 @dataclass
 class Rate:
-    """An acceptance rate that starts from a prior worth a few guesses."""
+    """A running acceptance rate. The initial counts are its prior."""
 
-    kept: float
-    judged: float
+    accepted: float
+    verified: float
 
-    def add(self, kept: float, judged: float, memory: float = 1.0) -> None:
-        self.kept, self.judged = self.kept * memory + kept, self.judged * memory + judged
+    def add(self, accepted: float, verified: float, decay: float = 1.0) -> None:
+        self.accepted, self.verified = self.accepted * decay + accepted, self.verified * decay + verified
 
     @property
     def value(self) -> float:
-        return self.kept / self.judged
+        return self.accepted / self.verified
 
 
 class Costs:
-    """What a guess costs, and a pass over each number of guesses, all relative to a one-token pass."""
+    """The cost of drafting one token, and `passes[k]` of verifying k, relative to a one-token target pass."""
 
-    def __init__(self, guess: float, passes: list[float]) -> None:
-        self.guess, self.passes = guess, _never_falling(passes)
+    def __init__(self, draft_token: float, passes: list[float]) -> None:
+        self.draft_token, self.passes = draft_token, _non_decreasing(passes)
 
     def learn(self, step: Step) -> None:
-        """Fixed costs learn nothing."""
+        """These costs are fixed."""
 
 
 class MeasuredCosts(Costs):
-    """Corrected by the lane's own steps, since a long text or a busy machine changes what was timed at load.
+    """Updated from the lane's own steps, since a long context or a busy machine changes what was timed at load.
 
-    A step that is slower than expected mostly means that the whole machine is. So its error goes first to the
-    seconds that all costs share, and only what keeps coming back at one width is put down to that width.
+    A slow step usually means that the whole machine is slow. So a timing error mostly updates the unit that all costs
+    share (SHARED_RATE), and updates the cost of that step's width more slowly (OWN_RATE).
     """
 
     SHARED_RATE, OWN_RATE = 0.3, 0.15
-    MOST_SURPRISE = 1.5  # a stall must not condemn a width, which would then never be tried again
+    MAX_RATIO = 1.5  # clips measured / expected time, or one stall could stop a width from being tried again
 
-    def __init__(self, guess: float, passes: list[float], unit_seconds: float) -> None:
-        super().__init__(guess, passes)
+    def __init__(self, draft_token: float, passes: list[float], unit_seconds: float) -> None:
+        super().__init__(draft_token, passes)
         self._own = list(self.passes)
         self._unit_seconds = unit_seconds
         self._prefilled = False
@@ -63,29 +66,30 @@ class MeasuredCosts(Costs):
         if not self._prefilled:
             self._prefilled = True
             return
-        guesses, unit = step.drafted, self._unit_seconds
-        surprise = self._bounded(step.target_seconds / (unit * self._own[guesses]))
-        self._own[guesses] *= surprise**self.OWN_RATE
-        self._unit_seconds = unit * surprise**self.SHARED_RATE
-        fitted = _never_falling(self._own)
+        drafted, unit = step.drafted, self._unit_seconds
+        ratio = self._bounded(step.target_seconds / (unit * self._own[drafted]))
+        self._own[drafted] *= ratio**self.OWN_RATE
+        self._unit_seconds = unit * ratio**self.SHARED_RATE
+        fitted = _non_decreasing(self._own)
         self.passes = [cost / fitted[0] for cost in fitted]
-        if guesses and self.guess and not step.copied:
-            self.guess *= self._bounded(step.draft_seconds / guesses / (unit * fitted[0] * self.guess)) ** self.OWN_RATE
+        if drafted and self.draft_token and not step.copied:
+            expected = unit * fitted[0] * self.draft_token
+            self.draft_token *= self._bounded(step.draft_seconds / drafted / expected) ** self.OWN_RATE
 
-    def _bounded(self, surprise: float) -> float:
-        return min(max(surprise, 1 / self.MOST_SURPRISE), self.MOST_SURPRISE)
+    def _bounded(self, ratio: float) -> float:
+        return min(max(ratio, 1 / self.MAX_RATIO), self.MAX_RATIO)
 
 
-def _never_falling(costs: list[float]) -> list[float]:
-    """A wider pass that timed faster is noise. Not SciPy's isotonic fit, as the engine runs without SciPy."""
+def _non_decreasing(costs: list[float]) -> list[float]:
+    """A non-decreasing fit, since a wider pass that timed faster is noise. The engine must run without SciPy."""
     return ((np.maximum.accumulate(costs) + np.minimum.accumulate(costs[::-1])[::-1]) / 2).tolist()
 
 
 class AutoLength:
-    """Picks the draft length with the best predicted speed-up, which may be none.
+    """Picks the draft length with the best predicted speed-up, which may be zero.
 
-    Where reading the drafter's confidence costs no sync, it also decides guess by guess: it goes on while some
-    number of further guesses is likely to yield more tokens than the time that they take would yield anyway.
+    Where reading the drafter's confidence needs no device sync, it also decides after each draft token. It continues
+    if, for some number of further tokens, the expected accepted tokens per unit of added cost beat its best speed-up.
     """
 
     def __init__(self, costs: Costs, reads_confidence: bool) -> None:
@@ -95,13 +99,13 @@ class AutoLength:
         self._by_confidence = [Rate(3 * (0.3 + 0.65 * b / (CONFIDENCE_BANDS - 1)), 3) for b in range(CONFIDENCE_BANDS)]
         self._wait, self._waited = FIRST_PROBE, 0
         self._speedup = 1.0
-        self._bands: list[Rate] = []  # of this step's guesses
-        self._all_kept = 1.0  # the chance that they all will be
+        self._bands: list[Rate] = []  # the confidence band of each draft token in this step
+        self._all_accepted = 1.0  # the probability that all of them are accepted
 
     def limit(self) -> int:
-        self._bands, self._all_kept = [], 1.0
+        self._bands, self._all_accepted = [], 1.0
         speedups = [
-            theory.speedup(self._alpha.value, length, self._costs.guess, self._costs.passes[length])
+            theory.speedup(self._alpha.value, length, self._costs.draft_token, self._costs.passes[length])
             for length in range(LONGEST_DRAFT + 1)
         ]
         self._speedup = max(speedups)
@@ -114,24 +118,24 @@ class AutoLength:
         self._wait, self._waited = min(2 * self._wait, LAST_PROBE), 0
         return 1
 
-    def go_on(self, confidence: float) -> bool:
+    def should_continue(self, confidence: float) -> bool:
         band = min(int(confidence * CONFIDENCE_BANDS), CONFIDENCE_BANDS - 1) if confidence > 0 else 0
         self._bands.append(self._by_confidence[band])
-        self._all_kept *= self._bands[-1].value
-        made, costs = len(self._bands), self._costs
+        self._all_accepted *= self._bands[-1].value
+        drafted, costs = len(self._bands), self._costs
         return any(
-            self._all_kept * (theory.tokens_per_pass(self._alpha.value, more) - 1)
-            > self._speedup * (more * costs.guess + costs.passes[made + more] - costs.passes[made])
-            for more in range(1, LONGEST_DRAFT - made + 1)
+            self._all_accepted * (theory.tokens_per_pass(self._alpha.value, more) - 1)
+            > self._speedup * (more * costs.draft_token + costs.passes[drafted + more] - costs.passes[drafted])
+            for more in range(1, LONGEST_DRAFT - drafted + 1)
         )
 
     def learn(self, step: Step) -> None:
         self._costs.learn(step)
-        accepted, judged = step.count("accepted"), step.count("accepted", "rejected")
-        if judged:
-            self._alpha.add(accepted, judged, MEMORY)
-        for position, band in enumerate(self._bands[:judged]):
-            band.add(position < accepted, 1, memory=0.98)
+        accepted, verified = step.count("accepted"), step.count("accepted", "rejected")
+        if verified:
+            self._alpha.add(accepted, verified, DECAY)
+        for position, band in enumerate(self._bands[:verified]):
+            band.add(position < accepted, 1, decay=0.98)
 
 
 def make_auto_length(decoding: Decoding, sampling: Sampling, target: Model, source: DraftSource) -> AutoLength:
@@ -140,16 +144,16 @@ def make_auto_length(decoding: Decoding, sampling: Sampling, target: Model, sour
     costs: Costs
     if sampling.compares_picks and not decoding.lenient:
         unit = target.pass_costs[0].seconds
-        guess = draft.pass_costs[0].seconds / unit if draft else nominal
-        costs = MeasuredCosts(guess, theory.relative_pass_costs(target.pass_costs, LONGEST_DRAFT + 1), unit)
+        draft_token = draft.pass_costs[0].seconds / unit if draft else nominal
+        costs = MeasuredCosts(draft_token, theory.relative_pass_costs(target.pass_costs, LONGEST_DRAFT + 1), unit)
     else:
-        # Here the draft length changes which tokens come out, so a seed reproduces only if no timing steers it.
+        # Here the draft length affects the output, so it must not depend on timings, or a seed would not reproduce.
         per_token = NOMINAL_CPU_TOKEN_COST.get(target.quantization, 0.07) if on_cpu else 0.02
         costs = Costs(nominal, [1 + per_token * length for length in range(LONGEST_DRAFT + 1)])
-    return AutoLength(costs, reads_confidence=source.guesses_in_turn and on_cpu)
+    return AutoLength(costs, reads_confidence=source.autoregressive and on_cpu)
 
 
 def _nominal_cost(model: Model) -> float:
-    """A pass reads every weight once, and pays a fixed overhead for each layer, here in bytes' worth of time."""
+    """A pass reads every weight once, and has a fixed overhead for each layer. Both are expressed in bytes read."""
     on_cpu = 5e6 if model.quantization == "none" else 0.5e6
     return model.weight_bytes + model.layers * (on_cpu if model.device.type == "cpu" else 60e6)

@@ -1,15 +1,16 @@
-"""What the decoding loop and a comparison ask of any drafter. The kinds themselves are in `engine.drafters`."""
+"""The interface that every drafter implements. The methods themselves are in `specviz.drafters`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from specviz.drafters.kind import DrafterKind
+from specviz.drafters.spec import DrafterSpec
 from specviz.engine.decoding.sampling import Sampler
+from specviz.engine.decoding.scoring import ScoringCase, T
 from specviz.engine.model import Model, Taps
 from specviz.engine.models.checkpoint import Checkpoint
 from specviz.engine.models.store import ModelStore
@@ -17,79 +18,64 @@ from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.record.comparison import Candidate
 from specviz.record.events import Preview, Work
 from specviz.record.run import Copied
-from specviz.record.scores import Score, Words
+from specviz.record.scores import Score
 from specviz.request.request import Request
 from specviz.settings import Loading
 
-T = TypeVar("T")
-# Told the drafter's confidence in the guess that it has just made; answers whether another is worth making.
-GoOn = Callable[[float], bool]
+# Takes the drafter's probability for its latest draft token, and returns whether to draft another.
+ShouldContinue = Callable[[float], bool]
 
 
 @dataclass
 class Draft:
     ids: Tensor  # [k]
-    probs: Tensor | None = None  # [k, vocab], what each guess was drawn from; None if the rule is to take it as fixed
-    shown_probs: Tensor | None = None  # [k, vocab], the probabilities to show for it
-    copied: Copied | None = None
+    probs: Tensor | None = None  # [k, vocab], what each token was sampled from; None to verify it as deterministic
+    shown_probs: Tensor | None = None  # [k, vocab], for display only
+    copied: Copied | None = None  # where suffix decoding found the tokens
 
 
 class Drafter(ABC):
-    """One lane's. Given the tokens so far, it proposes up to `limit` more, in the target's ids."""
+    """One lane's drafting state. It proposes up to `limit` draft tokens, as ids in the target's vocabulary."""
 
-    note: str | None = None  # something that the user should know, once there is
+    note: str | None = None  # a message for the user, which may be set at any step
 
     @abstractmethod
-    def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None: ...
+    def propose(self, tokens: list[int], limit: int, should_continue: ShouldContinue | None) -> Draft | None: ...
 
     def warm(self, longest: int) -> None:
         """Does the one-off work, such as capturing CUDA graphs, that drafts up to that length need."""
         return
 
     def prefill_chunk(self, prompt: list[int]) -> bool:
-        """One chunk of a long prompt, ahead of the first draft. False if there is no more to do ahead."""
+        """Prefills one chunk of the prompt. Returns False if there is nothing more to prefill before `propose`."""
         return False
 
     def observe(self, hidden: Tensor) -> None:
-        """The target's tapped states [n, taps, hidden size] at the next n tokens of the text, prompt included."""
+        """Receives the target's hidden states [n, taps, hidden size] for the next n tokens, prompt included."""
         return
 
     def close(self) -> None:
         return
 
 
-def drawn(
-    logits: Callable[[Tensor | None], Tensor],  # [1, vocab], after the text and then after each guess
+def sample_draft(
+    logits: Callable[[Tensor | None], Tensor],  # [1, vocab]; called with None, and then with each draft token [1]
     sampler: Sampler,
     tokens: list[int],
-    has_room: Callable[[int], bool],  # after so many guesses
-    go_on: GoOn | None,
+    has_room: Callable[[int], bool],  # whether another draft token fits after that many
+    should_continue: ShouldContinue | None,
 ) -> Draft:
-    guesses: list[Tensor] = []
+    draft_ids: list[Tensor] = []
     rows: list[Tensor] = []
     while True:
-        latest, made = (guesses[-1], torch.cat(guesses)) if guesses else (None, None)
-        guess, probs = sampler.guess(sampler.penalise(logits(latest), tokens, made), len(tokens) + len(guesses))
-        guesses.append(guess)
+        latest, so_far = (draft_ids[-1], torch.cat(draft_ids)) if draft_ids else (None, None)
+        scores = sampler.penalise(logits(latest), tokens, so_far)
+        token, probs = sampler.draft_token(scores, len(tokens) + len(draft_ids))
+        draft_ids.append(token)
         rows.append(probs)
-        if (go_on and not go_on(float(probs[0, guess]))) or not has_room(len(guesses)):
+        if (should_continue and not should_continue(float(probs[0, token]))) or not has_room(len(draft_ids)):
             shown = torch.cat(rows)
-            return Draft(torch.cat(guesses), None if sampler.settings.compares_picks else shown, shown)
-
-
-@dataclass
-class ScoringCase:
-    """A finished answer of the target's, to score drafters against. `analysis.comparison.replay` uses the scores."""
-
-    prompt: TokenizedPrompt
-    answer: Words
-    vocabulary: Vocabulary  # this and the next are the target's
-    vocab_size: int
-    sampler: Sampler
-    target: Model | None = None  # None if a server has it
-
-    def miss(self, position: int, guess: int) -> tuple[int, int, str]:
-        return position, guess, self.vocabulary.label(guess)
+            return Draft(torch.cat(draft_ids), None if sampler.settings.compares_picks else shown, shown)
 
 
 @dataclass(frozen=True)
@@ -98,44 +84,47 @@ class Placement:
 
     store: ModelStore
     request: Request
-    target: Model | None  # None if a server has it
-    rivals: Sequence[Model] = ()  # other drafts that must stay loaded
-    warm: bool = True
+    target: Model | None  # None if a server runs it
+    rivals: Sequence[Model] = ()  # other draft models, which must not be evicted
+    warm: bool = True  # False skips all that needs the real device, such as timing and graph capture
 
 
 class DraftSource(ABC):
-    """A kind of drafter, with whatever it needs loaded."""
+    """A loaded drafter, which starts a `Drafter` for each lane."""
 
-    kind: DrafterKind
-    model: Model | None = None
-    taps: Taps = ()  # the target's hidden states that its drafters observe
-    guesses_in_turn = False  # so that it can be stopped after any, on its confidence
-    weight_bytes = 0  # besides any `model`
-
-    @classmethod
-    @abstractmethod
-    def load(cls, kind: DrafterKind, placement: Placement) -> Work["DraftSource"]: ...
+    spec: DrafterSpec
+    model: Model | None = None  # the draft model, if it has one
+    taps: Taps = ()  # the target's hidden states that `Drafter.observe` receives
+    autoregressive = False  # one forward pass for each draft token, so ending a draft early saves time
+    weight_bytes = 0  # not counting `model`
 
     @classmethod
     @abstractmethod
-    def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
-        """With no weights downloaded."""
+    def load(cls, spec: Any, placement: Placement) -> Work["DraftSource"]:
+        """`spec` is of the type whose `source` returns this class."""
+
+    @classmethod
+    def preview(cls, spec: Any, loading: Loading, target: Checkpoint) -> Work[Preview]:
+        """Its size, found without downloading weights. A drafter that has weights overrides this."""
+        yield from ()
+        return Preview(spec.name)
 
     @abstractmethod
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
-        """Beside a target that has those."""
+        """The arguments are the target's."""
 
     @abstractmethod
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter: ...
 
     @abstractmethod
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
-        """Yields `pause` wherever the work may be stopped."""
+        """Yields `pause` wherever the work may be cancelled."""
 
     @property
     def identity(self) -> str:
-        return self.model.identity if self.model else self.kind.name
+        """Changes whenever its scores could, and so keys their cache."""
+        return self.model.identity if self.model else self.spec.name
 
     @property
     def revisions(self) -> dict[str, str]:
-        return {str(self.kind.model): self.model.revision} if self.model else {}
+        return {str(self.spec.model): self.model.revision} if self.model else {}

@@ -19,9 +19,9 @@ from specviz.settings import Decoding, Sampling
 
 
 class Decoder:
-    """One lane. Its clock runs only inside `prefill_chunk` and `step`. With no `draft` it is the plain one."""
+    """One lane. Its clock runs only inside `prefill_chunk` and `step`. With no `draft` it decodes plainly."""
 
-    # Inference mode belongs to a thread, and each step may come on another: so it is entered per call.
+    # Inference mode is thread-local and each call may come on another thread, so every method enters it.
     @torch.inference_mode()
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Decoder:
         adapts = decoding.draft_length == "auto"
         self._auto_length = make_auto_length(decoding, sampling, target, draft) if draft and adapts else None
         self._longest = 0 if not draft else LONGEST_DRAFT if adapts else int(decoding.draft_length)
-        self._prefill_seconds = [0.0, 0.0]  # the draft's seconds and the target's, which belong to the first step
+        self._prefill_seconds = [0.0, 0.0]  # the drafter's and the target's, both charged to the first step
         self._taps = draft.taps if draft else ()
         self._runner = Runner(target, self._end, self._taps)
         self._runner.warm(range(1, self._longest + 2))
@@ -58,12 +58,12 @@ class Decoder:
 
     @property
     def share_prefilled(self) -> float:
-        """Of the prompt, by the target."""
+        """The share of the prompt that the target has prefilled."""
         return min(self._runner.length / len(self.prompt.ids), 1.0)
 
     @torch.inference_mode()
     def prefill_chunk(self) -> bool:
-        """One chunk of a long prompt, which the first step then need not read. False if none is left over for this."""
+        """Prefills one chunk of a long prompt. Returns False once only the last is left, which the first step runs."""
         watch = Stopwatch(self._target.device, self._clock)
         drafts = (
             self.drafter is not None and self._end - len(self._tokens) > 1 and self.drafter.prefill_chunk(self._tokens)
@@ -85,13 +85,13 @@ class Decoder:
         if self.drafter:
             draft = self._propose()
             watch.split()
-        tokens = self._check(draft)
+        tokens = self._verify(draft)
         self._tokens += [token.id for token in tokens if token.in_text]
         self._observe(len(self._tokens) - 1)
-        drafting, checking = watch.stop()
-        self.seconds += drafting + checking
+        drafting, verifying = watch.stop()
+        self.seconds += drafting + verifying
         step = Step(
-            tokens, round(self._prefill_seconds[0] + drafting, 7), round(self._prefill_seconds[1] + checking, 7)
+            tokens, round(self._prefill_seconds[0] + drafting, 7), round(self._prefill_seconds[1] + verifying, 7)
         )
         step.copied, self._prefill_seconds = draft.copied if draft else None, [0.0, 0.0]
         if self._auto_length:
@@ -104,12 +104,12 @@ class Decoder:
 
     @torch.inference_mode()
     def warm_up(self) -> None:
-        """Each kind of work that a step can do, untimed. It spoils the lane, which is then only good for closing."""
+        """Runs every code path of a step once, untimed. Corrupts the KV cache; discard this decoder afterwards."""
         if self._taps and self.step().stop_reason:  # a head drafts only once the target has made a pass
             return
-        self._check(self._propose())
+        self._verify(self._propose())
         if self.drafter and self._end > len(self._tokens) + 1:  # a drafter may have had nothing to propose
-            self._check(Draft(upload(self._tokens[-1:], self._target.device)))
+            self._verify(Draft(upload(self._tokens[-1:], self._target.device)))
 
     def close(self) -> None:
         self._runner.close()
@@ -122,19 +122,19 @@ class Decoder:
 
     def _propose(self) -> Draft | None:
         auto_length = self._auto_length
-        # The target always adds a token of its own, so the last place is never drafted.
+        # The target always adds a token of its own, so the last position is never drafted.
         limit = min(auto_length.limit() if auto_length else self._longest, self._end - len(self._tokens) - 1)
         if not limit or not self.drafter:
             return None
         return self.drafter.propose(
-            self._tokens, limit, auto_length.go_on if auto_length and auto_length.reads_confidence else None
+            self._tokens, limit, auto_length.should_continue if auto_length and auto_length.reads_confidence else None
         )
 
-    def _check(self, draft: Draft | None) -> list[Token]:
-        """One pass of the target judges every guess and yields one token more."""
+    def _verify(self, draft: Draft | None) -> list[Token]:
+        """One target pass verifies every draft token, and gives a correction or a bonus token."""
         decoding, sampler = self._decoding, self._sampler
-        guesses = draft.ids if draft else None
-        scores = sampler.penalise(self._runner.logits(self._tokens, guesses), self._tokens, guesses)
+        draft_ids = draft.ids if draft else None
+        scores = sampler.penalise(self._runner.logits(self._tokens, draft_ids), self._tokens, draft_ids)
         target_probs = sampler.distribution(scores)
         shown_probs = scores.softmax(1) if sampler.settings.greedy else target_probs
         gumbel_scores = None

@@ -1,4 +1,4 @@
-"""Runs a model over one growing sequence. Rollback is private to it: callers hand over the whole token list."""
+"""Runs a model over one growing sequence. Callers pass the whole token list, and it rolls the KV cache back."""
 
 from collections.abc import Sequence
 
@@ -13,38 +13,38 @@ from specviz.engine.model import Model, Taps
 class Runner:
     def __init__(self, model: Model, expected_length: int, taps: Taps = ()) -> None:
         self.model, self._taps = model, taps
-        self._tapped: list[tuple[int, Tensor]] = []  # of each pass since `hidden_until`, with its start
+        self._tapped: list[tuple[int, Tensor]] = []  # (start, hidden states) of each pass since `hidden_until`
         self._capacity = min(expected_length, model.context)
         self._cache = model.path.open(self._capacity, taps=taps)
         self._chunks = PrefillChunks(model)
         self._cached: list[int] = []
-        # Guesses that follow `_cached` in the cache. They are on their way to the host, and have arrived by the next
-        # call of `logits`: its caller can only know the next tokens by having waited for the device.
-        self._guessed: list[Tensor] = []
+        # Draft tokens that follow `_cached` in the cache, copied to the host asynchronously. The copy is done by the
+        # next call of `logits`, whose caller must have synced with the device to know the next tokens.
+        self._drafted: list[Tensor] = []
 
-    def logits(self, tokens: list[int], guesses: Tensor | None = None) -> Tensor:
-        """Predictions after `tokens` and after each of `guesses` [k], from one pass: float32 [k + 1, vocab]."""
-        count = 0 if guesses is None else len(guesses)
+    def logits(self, tokens: list[int], draft_ids: Tensor | None = None) -> Tensor:
+        """The logits after `tokens` and after each of `draft_ids` [k], from one pass: float32 [k + 1, vocab]."""
+        count = 0 if draft_ids is None else len(draft_ids)
         self._rewind(tokens, count)
         while self._prefill_chunk(tokens):
             pass
         start = len(self._cached)
         ids = upload(tokens[start:], self.model.device)
-        logits = self._forward(ids if guesses is None else torch.cat([ids, guesses]), start, count + 1)
+        logits = self._forward(ids if draft_ids is None else torch.cat([ids, draft_ids]), start, count + 1)
         self._cached = list(tokens)
-        if guesses is not None:
-            self._remember(guesses)
+        if draft_ids is not None:
+            self._remember(draft_ids)
         return logits.float()
 
     def prefill_chunk(self, tokens: list[int]) -> bool:
-        """Does one pass of the work that `logits` would. False if only the last is left, which is for `logits`."""
+        """Prefills one chunk of `tokens`. Returns False once only the last is left, which `logits` runs."""
         self._rewind(tokens, 0)
         return self._prefill_chunk(tokens)
 
-    def extend(self, guess: Tensor) -> Tensor:
-        """The prediction [1, vocab] after one more token [1], which need not have reached the host."""
-        logits = self._forward(guess, self.length, 1)
-        self._remember(guess)
+    def extend(self, draft_token: Tensor) -> Tensor:
+        """The logits [1, vocab] after one more token [1]. Needs no device sync."""
+        logits = self._forward(draft_token, self.length, 1)
+        self._remember(draft_token)
         return logits.float()
 
     def hidden_until(self, end: int) -> Tensor:
@@ -58,7 +58,7 @@ class Runner:
         return self._capacity - self.length
 
     def warm(self, widths: Sequence[int]) -> None:
-        self._cached, self._guessed = [], []
+        self._cached, self._drafted = [], []
         self._cache.warm(widths)
 
     def close(self) -> None:
@@ -67,7 +67,7 @@ class Runner:
     @property
     def length(self) -> int:
         """How many tokens have been through the model."""
-        return len(self._cached) + sum(map(len, self._guessed))
+        return len(self._cached) + sum(map(len, self._drafted))
 
     def _forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
         logits = self._cache.forward(ids, start, keep)
@@ -75,13 +75,13 @@ class Runner:
             self._tapped.append((start, self._cache.hidden))
         return logits
 
-    def _rewind(self, tokens: list[int], guesses: int) -> None:
-        """Holds only what `tokens` begin with, which is also all that is certain, should the next pass fail."""
-        cached = self._cached + [token for part in self._guessed for token in part.tolist()]
-        if len(tokens) + guesses > self._capacity:
-            self._grow(len(tokens) + guesses)
+    def _rewind(self, tokens: list[int], extra: int) -> None:
+        """Rolls back to the prefix shared with `tokens`, which stays valid even if the next pass fails."""
+        cached = self._cached + [token for part in self._drafted for token in part.tolist()]
+        if len(tokens) + extra > self._capacity:
+            self._grow(len(tokens) + extra)
             cached = []
-        self._cached, self._guessed = tokens[: _shared_length(cached, tokens[:-1])], []
+        self._cached, self._drafted = tokens[: _shared_length(cached, tokens[:-1])], []
 
     def _prefill_chunk(self, tokens: list[int]) -> bool:
         start = len(self._cached)
@@ -92,8 +92,8 @@ class Runner:
         self._cached = tokens[:end]
         return True
 
-    def _remember(self, guesses: Tensor) -> None:
-        self._guessed.append(guesses.to("cpu", non_blocking=guesses.is_cuda))
+    def _remember(self, draft_ids: Tensor) -> None:
+        self._drafted.append(draft_ids.to("cpu", non_blocking=draft_ids.is_cuda))
 
     def _grow(self, needed: int) -> None:
         capacity = min(2 * needed, self.model.context)
@@ -104,7 +104,7 @@ class Runner:
 
 def _shared_length(a: list[int], b: list[int]) -> int:
     length = min(len(a), len(b))
-    # Sequences nearly always part close to their end, and comparing slices is far cheaper than a loop.
+    # Sequences nearly always diverge close to their end, and comparing slices is far cheaper than a loop.
     sure = max(0, length - 32)
     start = sure if a[:sure] == b[:sure] else 0
     return next((index for index in range(start, length) if a[index] != b[index]), length)

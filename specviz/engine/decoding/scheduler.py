@@ -1,7 +1,7 @@
 """The one scheduler, for a race, a comparison and the benchmark alike.
 
-Lanes take turns and never compete for the device. The one whose clock is behind goes next, so that a slow spell on
-the machine falls on all of them, and each has warmed up, so that none pays for going first.
+Lanes take turns and never compete for the device. The lane with the least elapsed time steps next, so that changes in
+machine load affect all lanes alike. Each lane warms up first, so that none pays one-off costs on its clock.
 """
 
 import time
@@ -54,9 +54,9 @@ class Scheduler:
         draft: DraftSource | None = None,
     ) -> ScheduledLane:
         """With no `draft` it is a plain lane."""
-        # A warm-up cannot be stopped, so it reads no more than a chunk and the start of another.
+        # A warm-up cannot be cancelled, so its prompt is cut to one prefill chunk and the start of a second.
         brief = (decoding, sampling, replace(prompt, ids=prompt.ids[: PrefillChunks(target).end(0) + SMALLEST]))
-        if target.device.type == "cpu":  # where prefill is slow, and has no plan that depends on its length
+        if target.device.type == "cpu":  # prefill is slow there, and no one-off set-up depends on the prompt's length
             greeting = TokenizedPrompt(Conversation.asking("Hello", raw=True), prompt.ids[:2])
             brief = (replace(decoding, max_new_tokens=3), sampling, greeting)
         with closing(Decoder(*brief, target, draft)) as warming:
@@ -68,7 +68,7 @@ class Scheduler:
         return scheduled
 
     def prefill(self, failed: Failed | None = None) -> Work[None]:
-        """Before `turns`: prefills long prompts a chunk at a time, so that the work can be watched and stopped."""
+        """Before `turns`: prefills long prompts a chunk at a time, so that it reports progress and can be cancelled."""
         prefilling = list(self.running)
         while prefilling:
             scheduled = _furthest_behind(prefilling)

@@ -2,8 +2,9 @@
 
 from collections.abc import Generator, Sequence
 
+from specviz import drafters
+from specviz.drafters.runtime import load_drafter
 from specviz.engine.decoding.drafter import Placement
-from specviz.engine.drafters import load_drafter
 from specviz.engine.hardware import cores_needed
 from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.jobs.race import describe_drafter, describe_setup
@@ -23,7 +24,7 @@ def describe_events(store: ModelStore, request: Request, drafts: Sequence[str]) 
     yield Described(identity, setup, None, cores_needed(target.device), {request.target: target.revision})
     for name in drafts:
         try:
-            source = yield from load_drafter(name, Placement(store, request, target))
+            source = yield from load_drafter(drafters.named(name), Placement(store, request, target))
             yield from costs.replace_busy_timings([source.model])
             candidate = describe_drafter(source, target)
             yield Described(source.identity, setup, candidate, revisions=source.revisions)

@@ -6,10 +6,11 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from specviz import drafters
+from specviz.drafters.runtime import load_drafter
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.decoding.scheduler import ScheduledLane, Scheduler
-from specviz.engine.drafters import load_drafter
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore, NoRoom
 from specviz.engine.text import TokenizedPrompt
@@ -76,8 +77,8 @@ class _Lanes:
         yield from unfit
 
     def _enter(self, lanes: Scheduler, job: Job, rivals: list[Model]) -> Work[ScheduledLane]:
-        request = self._request
-        draft = yield from load_drafter(str(job.draft), Placement(self._store, request, self._target, rivals))
+        request, spec = self._request, drafters.named(str(job.draft))
+        draft = yield from load_drafter(spec, Placement(self._store, request, self._target, rivals))
         decoding = replace(request.decoding, draft_length=job.draft_length or request.decoding.draft_length)
         return lanes.enter(decoding, request.sampling, self._prompt, self._target, draft)
 

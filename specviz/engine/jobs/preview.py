@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from specviz import drafters
+from specviz.drafters.runtime import preview_drafter
 from specviz.engine import hardware
-from specviz.engine.drafters import source_of
 from specviz.engine.models import checkpoint, sizing
 from specviz.errors import SpecvizError, reason
 from specviz.record.events import Preview, Work
@@ -19,10 +19,10 @@ def preview(request: Request, drafts: Sequence[str]) -> Work[list[Preview]]:
     precision = target.own_quantization or sizing.target_quantization(request.loading, device)
     used = target.weight_bytes(precision, device)
     previews = [Preview(request.target, target.parameters, used, used <= budget)]
-    for kind in map(drafters.named, drafts):
+    for spec in map(drafters.named, drafts):
         try:
-            found = yield from source_of(kind).preview(kind, request.loading, target)
+            found = yield from preview_drafter(spec, request.loading, target)
             previews.append(replace(found, fits=not found.weight_bytes or used + found.weight_bytes <= budget))
         except SpecvizError as error:
-            previews.append(Preview(kind.name, fits=False, error=reason(error)))
+            previews.append(Preview(spec.name, fits=False, error=reason(error)))
     return previews

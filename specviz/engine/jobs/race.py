@@ -8,10 +8,10 @@ from dataclasses import replace
 import torch
 import transformers
 
+from specviz.drafters.runtime import load_drafter
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.scheduler import Scheduler
-from specviz.engine.drafters import load_drafter
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore
 from specviz.engine.paths import costs
@@ -27,10 +27,8 @@ from specviz.version import __version__
 
 def race_events(store: ModelStore, request: Request) -> Generator[RaceEvent, None, None]:
     target = yield from store.target(request.target, request.loading)
-    prompt = target.tokenize(
-        request.conversation
-    )  # first, as one that is too long should not cost the draft's download
-    draft = yield from load_drafter(request.drafter.name, Placement(store, request, target))
+    prompt = target.tokenize(request.conversation)  # refuses a prompt that is too long before the drafter's download
+    draft = yield from load_drafter(request.drafter, Placement(store, request, target))
     yield from costs.replace_busy_timings([target, draft.model])
     yield from race_models(request, prompt, target, draft)
 

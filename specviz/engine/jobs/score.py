@@ -5,11 +5,13 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 
+from specviz import drafters
 from specviz.analysis import theory
-from specviz.engine.decoding.drafter import DraftSource, Placement, ScoringCase
+from specviz.drafters.runtime import load_drafter
+from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.decoding.sampling import Sampler
-from specviz.engine.drafters import load_drafter
+from specviz.engine.decoding.scoring import ScoringCase
 from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore
@@ -22,7 +24,7 @@ from specviz.record.thinking import ends_thinking
 from specviz.request.request import Request
 from specviz.settings import MAX_DRAFT_LENGTH
 
-ANSWERING = 0.85  # roughly its share of a prompt's time
+ANSWERING = 0.85  # roughly the share of a prompt's time that generating its answer takes
 
 
 def tokenize(store: ModelStore, request: Request) -> Work[Tokenized]:
@@ -37,7 +39,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
     prompt, answer = target.tokenize(request.conversation), scoring.answer
     if answer is None and scoring.helper:
         try:
-            helper = yield from load_drafter(scoring.helper, Placement(store, request, target))
+            helper = yield from load_drafter(drafters.named(scoring.helper), Placement(store, request, target))
             answer = yield from _answer(request, prompt, target, helper)
         except Exception:  # if the fault is the helper's, scoring it will say so
             helper = None
@@ -50,7 +52,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
         raise SpecvizError("The comparison file is damaged: an answer's tokens or times are out of range.")
     for done, name in enumerate(scoring.drafts):
         try:
-            source = yield from load_drafter(name, Placement(store, request, target))
+            source = yield from load_drafter(drafters.named(name), Placement(store, request, target))
             sampler = Sampler.of(request.sampling, target, len(prompt.ids))
             case = ScoringCase(prompt, answer.words, target.vocabulary, target.vocab_size, sampler, target)
             score = yield from source.score(case, Advanced(ANSWERING + (1 - ANSWERING) * done / len(scoring.drafts)))
@@ -62,7 +64,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
 def _answer(
     request: Request, prompt: TokenizedPrompt, target: Model, helper: DraftSource | None
 ) -> Generator[Advanced, None, Answer]:
-    """With shared noise and no lenience, the text is the target's own whoever helps."""
+    """`helper` only speeds this up: with shared noise and no lenience, the text does not depend on the drafter."""
     exact, lane = request.changed(draft_length="auto", lenience=1.0, draft_sampling="shared"), Lane()
     with closing(Decoder(exact.decoding, exact.sampling, prompt, target, helper)) as decoder:
         while decoder.prefill_chunk():
@@ -83,7 +85,7 @@ def _answer(
 
 
 def _times(lane: Lane, target: Model) -> tuple[float, float]:
-    """Reading the prompt, and a plain step after it. What was timed at load gives only the ratios between widths."""
+    """The seconds of prefill, and of one plain decode step. Timings from load give only the ratios between widths."""
     costs = theory.relative_pass_costs(target.pass_costs, MAX_DRAFT_LENGTH + 1)
     first, *later = lane.steps
     plain_steps = [step.target_seconds / costs[step.drafted] for step in later]

@@ -8,10 +8,12 @@ from typing import Self
 
 import torch
 
+from specviz import drafters
 from specviz.conversation import Conversation
-from specviz.engine.decoding.drafter import Placement, ScoringCase
+from specviz.drafters.runtime import load_drafter
+from specviz.engine.decoding.drafter import Placement
 from specviz.engine.decoding.sampling import Sampler
-from specviz.engine.drafters import load_drafter
+from specviz.engine.decoding.scoring import ScoringCase
 from specviz.engine.jobs.lanes import unfit_drafter
 from specviz.engine.models import checkpoint, end_of_turn, hub
 from specviz.engine.models.store import ModelStore
@@ -39,7 +41,7 @@ class TargetText:
         return cls(vocabulary, max(stated, len(vocabulary.tokenizer)))
 
     def words(self, conversation: Conversation, text: str, ids: Sequence[int], ended: bool) -> Words:
-        """From the server's own `ids` if it gave them. Otherwise its text is split again, and the end put back."""
+        """From the server's own `ids` if it gave them. Otherwise it re-tokenizes, and restores the end token."""
         vocabulary = self.vocabulary
         if not ids or max(ids) >= self.vocab_size:
             ids = vocabulary.encode_continuation(vocabulary.tokenize(conversation).text, text)
@@ -55,7 +57,7 @@ def describe_events(
 ) -> Generator[DescribeEvent, None, None]:
     for name in drafts:
         try:
-            source = yield from load_drafter(name, Placement(store, request, None))
+            source = yield from load_drafter(drafters.named(name), Placement(store, request, None))
             candidate = source.describe(target.vocabulary, target.vocab_size)
             if not candidate.same_tokenizer:
                 raise SpecvizError(
@@ -72,11 +74,11 @@ def score_events(
     prompt = target.vocabulary.tokenize(request.conversation)
     for done, name in enumerate(drafts):
         try:
-            source = yield from load_drafter(name, Placement(store, request, None))
+            source = yield from load_drafter(drafters.named(name), Placement(store, request, None))
             sampler = Sampler(request.sampling, source.model.device if source.model else torch.device("cpu"))
             case = ScoringCase(prompt, answer, target.vocabulary, target.vocab_size, sampler)
             score = yield from source.score(case, Advanced(0.5 + 0.5 * done / len(drafts)))
-            # On a serving engine, the pass that reads the prompt checks no guess.
+            # On a serving engine, the prefill step verifies no draft tokens.
             offered = DIGITS[0] + (score.offered or DIGITS[-1] * len(score.kept))[1:]
             exceptions = [each for each in score.exceptions or [] if each[0]] or None
             yield replace(score, draft=name, offered=offered, exceptions=exceptions)

@@ -12,9 +12,9 @@ import transformers
 import transformers.modeling_layers  # what any model would import later, when the garbage collector is running again
 from transformers import AutoConfig, AutoTokenizer
 
+from specviz import drafters
 from specviz.engine.models import hub, hub_kernels, wrappers
 from specviz.engine.models.footprint import Footprint
-from specviz.engine.models.head_config import IsHead, head_config
 from specviz.engine.models.quantized import QuantizationConfig
 from specviz.engine.text import Vocabulary
 from specviz.errors import SpecvizError, first_line
@@ -49,10 +49,11 @@ class Checkpoint:
         return self.footprint.loaded_bytes(quantization, device)
 
 
-def inspect(name: str) -> Work[Checkpoint]:
-    folder = yield from hub.fetch(name, weights=False)
-    if head := head_config(name, folder):
-        raise IsHead(name, head.method)
+def inspect(name: str, folder: Path | None = None) -> Work[Checkpoint]:
+    """`folder` has its config and tokenizer, if those have been fetched."""
+    folder = folder or (yield from hub.fetch(name, weights=False))
+    if head := drafters.head_in(name, folder):
+        raise SpecvizError(f"{name} is a trained head ({head.label}), which drafts for a model. Give it as the draft.")
     config = _load_config(name, folder)
     loader = wrappers.loader(config)
     if loader is None:

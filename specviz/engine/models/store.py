@@ -42,20 +42,31 @@ class ModelStore:
     def __len__(self) -> int:
         return len(self._models)
 
+    def holds(self, name: str, revision: str | None) -> bool:
+        """Whether that model is loaded, at any precision."""
+        identity = _identity(name)
+        return any(key[0] == identity or model.revision == revision for key, model in self._models.items())
+
     def target(self, name: str, loading: Loading, warm: bool = True) -> Work[Model]:
         device = hardware.pick_device(loading.device, loading.quantization)
         quantization = sizing.target_quantization(loading, device)
-        return (yield from self._get(name, loading.revisions.get(name), quantization, device, [], warm))
+        return (yield from self._get(name, loading.revisions.get(name), quantization, device, [], warm, None))
 
     def draft(
-        self, name: str, loading: Loading, beside: Model | None, rivals: Sequence[Model] = (), warm: bool = True
+        self,
+        name: str,
+        loading: Loading,
+        beside: Model | None,
+        rivals: Sequence[Model] = (),
+        warm: bool = True,
+        folder: Path | None = None,
     ) -> Work[Model]:
         """`rivals` must stay loaded. With no target to suit, `auto` is the precision that it was published in."""
         device = hardware.pick_device(loading.device, loading.quantization)
         device = beside.device if beside and device.type == "cuda" else device
         quantization = sizing.draft_quantization(loading, beside.quantization if beside else "none", device)
         others = list({beside, *rivals}) if beside else []
-        return (yield from self._get(name, loading.revisions.get(name), quantization, device, others, warm))
+        return (yield from self._get(name, loading.revisions.get(name), quantization, device, others, warm, folder))
 
     def clear(self) -> None:
         self._models.clear()
@@ -69,7 +80,14 @@ class ModelStore:
             torch.cuda.empty_cache()
 
     def _get(
-        self, name: str, revision: str | None, quantization: str, device: torch.device, beside: list[Model], warm: bool
+        self,
+        name: str,
+        revision: str | None,
+        quantization: str,
+        device: torch.device,
+        beside: list[Model],
+        warm: bool,
+        folder: Path | None,
     ) -> Work[Model]:
         """With a `revision` it is that model or none, whatever the name has come to stand for."""
         placed = (quantization, device.type, device.index or 0)
@@ -77,7 +95,7 @@ class ModelStore:
         key = next(pinned, None) or (_identity(name), *placed)
 
         def add() -> Work[None]:
-            model = yield from self._load(name, quantization, device, beside)
+            model = yield from self._load(name, quantization, device, beside, folder)
             if _identity(name) != key[0]:
                 raise ModelChanged(name)
             self._models[key] = model
@@ -91,9 +109,11 @@ class ModelStore:
             yield from self._shared.do(model, lambda: tune.warm_up(model), done=lambda: bool(model.pass_costs))
         return model
 
-    def _load(self, name: str, quantization: str, device: torch.device, beside: list[Model]) -> Work[Model]:
+    def _load(
+        self, name: str, quantization: str, device: torch.device, beside: list[Model], folder: Path | None
+    ) -> Work[Model]:
         yield Progress(f"Looking up {name}")
-        found = yield from checkpoint.inspect(name)
+        found = yield from checkpoint.inspect(name, folder)
         needed, in_use = found.weight_bytes(quantization, device), sum(model.held_bytes for model in beside)
         budget = sizing.budget_bytes(torch.device("cuda") if beside and sizing.has_own_memory(device) else device)
         if needed + in_use > budget:

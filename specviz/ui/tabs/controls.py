@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from specviz import drafters
-from specviz.drafters.kind import DrafterKind
+from specviz.drafters.spec import DrafterSpec
 from specviz.settings import SETTINGS
 from specviz.settings.checks import Choice, Switch, Text, Whole
 from specviz.ui import browser
@@ -13,7 +13,7 @@ from specviz.ui.server.service import Service
 from specviz.ui.tabs.forms import Fields
 
 
-def capitalised(kind: DrafterKind) -> str:
+def capitalised(kind: DrafterSpec) -> str:
     return kind.title[0].upper() + kind.title[1:]
 
 

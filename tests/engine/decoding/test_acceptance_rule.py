@@ -28,13 +28,13 @@ def assert_fits(counts, expected):
 
 
 def output_distribution(target, draft, lenience=1.0, deterministic=False):
-    """Exact, by summing over every guess and both fates."""
+    """Exact, by summing over every draft token and both outcomes."""
     total = torch.zeros(4)
-    for guess in draft.nonzero():
+    for id in draft.nonzero():
         drawn_from = None if deterministic else draft[None]
-        missed = verify(torch.stack([target, target]), guess, drawn_from, torch.ones(1), lenience)
-        total[guess] += draft[guess] * missed.chances
-        total += draft[guess] * (1 - missed.chances) * missed.next_probs[0]
+        rejected = verify(torch.stack([target, target]), id, drawn_from, torch.ones(1), lenience)
+        total[id] += draft[id] * rejected.chances
+        total += draft[id] * (1 - rejected.chances) * rejected.next_probs[0]
     return total
 
 
@@ -51,18 +51,17 @@ def test_lenience_bounds_how_much_more_often_a_token_comes_out(target, draft, le
 
 
 @given(st.lists(st.tuples(distributions, distributions, st.floats(0, 0.999)), min_size=1, max_size=5), distributions)
-def test_guesses_are_kept_up_to_the_first_miss_and_never_at_zero_probability(rows, last):
+def test_draft_tokens_are_accepted_up_to_the_first_rejection_and_never_at_zero_probability(rows, last):
     targets, drafts, rolls = zip(*rows, strict=True)
-    guesses = torch.stack(drafts).argmax(1)
-    judged = verify(torch.stack([*targets, last]), guesses, torch.stack(drafts), torch.tensor(rolls))
+    draft_ids = torch.stack(drafts).argmax(1)
+    verified = verify(torch.stack([*targets, last]), draft_ids, torch.stack(drafts), torch.tensor(rolls))
     passed = [
-        torch.tensor(roll) < target[guess] / draft[guess]
-        for (target, draft, roll), guess in zip(rows, guesses, strict=True)
+        torch.tensor(roll) < target[id] / draft[id] for (target, draft, roll), id in zip(rows, draft_ids, strict=True)
     ]
-    kept = [*map(bool, passed), False].index(False)
-    assert judged.kept == kept
-    assert judged.next_probs.sum() == pytest.approx(1, abs=1e-5)
-    assert not judged.next_probs[0][[*targets, last][kept] == 0].any()
+    accepted = [*map(bool, passed), False].index(False)
+    assert verified.accepted == accepted
+    assert verified.next_probs.sum() == pytest.approx(1, abs=1e-5)
+    assert not verified.next_probs[0][[*targets, last][accepted] == 0].any()
 
 
 def frequencies(draws, deterministic=False, **options):
@@ -78,9 +77,9 @@ def frequencies(draws, deterministic=False, **options):
         settings |= {"draft_sampling": "paper", **options}
         decoder = scripted.decoder([0, 1, 2, 0, 1], target, None if deterministic else draft, **settings)
         for _ in range(500):
-            kept = [token.id for token in decoder.step().step.tokens if token.in_text]
-            first.update(kept[:1])
-            second.update(kept[1:2])
+            ids = [token.id for token in decoder.step().step.tokens if token.in_text]
+            first.update(ids[:1])
+            second.update(ids[1:2])
     return first, second
 
 
@@ -107,7 +106,7 @@ def test_frequencies_fit_the_target_at_both_positions(draws, options, expected):
 
 
 def test_lenience_has_the_same_bound_where_picks_are_compared():
-    """A greedy draft always guesses token 0, which then wins as if it were 1 / 0.8 times as likely: under 0.5 / 0.8."""
+    """A greedy draft always drafts token 0, which then wins as if it were 1 / 0.8 times as likely: under 0.5 / 0.8."""
     first, _ = frequencies(3000, draft_sampling="greedy", lenience=0.8)
     assert_fits(first, [0.625 / 1.125])
 

@@ -195,9 +195,9 @@ def test_characters_split_over_tokens_survive_a_rejection(miss):
     like, vocabulary = tiny.folder(words="smol"), tiny.tokenizer("smol")
     text = "🦜 鬱 ď\n\n  end"
     answer = vocabulary.encode(text)
-    guesses = [*answer[:miss], 500, *answer[miss + 1 :]]
+    draft_ids = [*answer[:miss], 500, *answer[miss + 1 :]]
     after = len(vocabulary.encode(tiny.PROMPT))
-    models = [scripted.says(tokens, after, like) for tokens in (answer, guesses)]
+    models = [scripted.says(tokens, after, like) for tokens in (answer, draft_ids)]
     summary = scripted.race(*models, raw=True, max_new_tokens=len(answer)).summary()
     assert summary["plain"]["text"] == summary["speculative"]["text"] == text
     cut = scripted.race(*models, raw=True, max_new_tokens=miss + 1).summary()
@@ -310,7 +310,7 @@ def test_gradients_stay_off_when_threads_take_turns():
     assert enabled and not any(enabled)
 
 
-def test_lenience_keeps_close_guesses_and_is_marked():
+def test_lenience_accepts_close_draft_tokens_and_is_marked():
     run = race(lenience=0.2, max_new_tokens=60)
     forgiven = [token for token in run.speculative.text_tokens() if token.forgiven]
     assert forgiven and all(token.target_prob >= 0.199 * token.target_top[0][1] for token in forgiven)

@@ -1,4 +1,4 @@
-"""`auto`, against made-up costs: a guess costs a tenth of a pass, and checking one a fiftieth."""
+"""`auto`, against count-up costs: drafting a token costs a tenth of a pass, and verifying one a fiftieth."""
 
 import random
 import statistics
@@ -18,9 +18,11 @@ def simulate(auto_length, alpha, steps):
     rolls, tokens, cost, lengths = random.Random(0), 0, 0, []
     for _ in range(steps):
         length = auto_length.limit()
-        kept = next((position for position in range(length) if rolls.random() >= alpha), length)
-        auto_length.learn(Step([Token(0, "", "accepted")] * kept + [Token(0, "", "rejected")] * (kept < length), 0, 1))
-        tokens, cost = tokens + kept + 1, cost + length * DRAFT_COST + PASS_COSTS[length]
+        accepted = next((position for position in range(length) if rolls.random() >= alpha), length)
+        auto_length.learn(
+            Step([Token(0, "", "accepted")] * accepted + [Token(0, "", "rejected")] * (accepted < length), 0, 1)
+        )
+        tokens, cost = tokens + accepted + 1, cost + length * DRAFT_COST + PASS_COSTS[length]
         lengths.append(length)
     return tokens / cost, lengths
 
@@ -40,11 +42,11 @@ def test_it_gives_up_on_a_useless_draft_keeps_probing_and_comes_back():
 
 
 def test_it_drafts_further_while_the_draft_is_confident():
-    def guesses(confidence):
+    def drafted(confidence):
         auto_length = AutoLength(Costs(DRAFT_COST, PASS_COSTS), True)
-        return next(made for made in range(1, auto_length.limit() + 1) if not auto_length.go_on(confidence))
+        return next(count for count in range(1, auto_length.limit() + 1) if not auto_length.should_continue(confidence))
 
-    assert guesses(0.1) < guesses(0.5) < guesses(0.99)
+    assert drafted(0.1) < drafted(0.5) < drafted(0.99)
 
 
 JUMPING = [1, 1, 1, 1, 1, 1, 2.2, 2.2, 2.2, 2.2, 2.2]
@@ -55,8 +57,8 @@ def lengths_chosen(costs, true_passes, pace=lambda step: 1.0):
     auto_length, rolls, lengths = AutoLength(costs, False), random.Random(0), []
     for step in range(120):
         length, seconds = auto_length.limit(), 0.1 * pace(step)
-        kept = next((position for position in range(length) if rolls.random() >= 0.88), length)
-        outcomes = (["accepted"] * kept + ["rejected"] + ["discarded"] * length)[:length]
+        accepted = next((position for position in range(length) if rolls.random() >= 0.88), length)
+        outcomes = (["accepted"] * accepted + ["rejected"] + ["discarded"] * length)[:length]
         tokens = [Token(0, "", outcome) for outcome in outcomes]
         auto_length.learn(Step(tokens, 0.05 * length * seconds, true_passes[length] * seconds * (1 if step else 50)))
         lengths.append(length)
@@ -80,7 +82,7 @@ def test_a_machine_that_slows_down_is_not_taken_for_dearer_widths():
 
 def test_it_looks_past_one_dear_width_while_the_draft_is_confident():
     auto_length = AutoLength(Costs(0.01, [1, 1, 1.5, 1.5, 1.5, 1.5, 1.5, 1.5, 1.5, 1.5, 1.5]), True)
-    assert auto_length.limit() and auto_length.go_on(0.99) and auto_length.go_on(0.99)
+    assert auto_length.limit() and auto_length.should_continue(0.99) and auto_length.should_continue(0.99)
 
 
 def test_every_width_that_a_draft_can_have_is_timed():

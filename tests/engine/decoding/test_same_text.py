@@ -17,7 +17,7 @@ def race(**options):
     return tiny.collect(tiny.race_events(**{**SAMPLED, **options}))
 
 
-def guesses(run, *outcomes):
+def tokens_of(run, *outcomes):
     return [token for step in run.speculative.steps for token in step.tokens if token.outcome in outcomes]
 
 
@@ -42,14 +42,16 @@ def test_a_draft_meets_the_targets_own_noise():
     assert race(**options, draft_sampling="greedy").summary()["speculative"]["acceptance_rate"] < 0.5
 
 
-def test_a_guess_records_the_targets_pick_and_no_roll():
+def test_a_draft_token_records_the_targets_pick_and_no_roll():
     run = race(temperature=1.5)
-    assert all(token.pick == (token.label or token.text) for token in guesses(run, "accepted"))
-    assert [t.pick for t in guesses(run, "rejected")] == [t.label or t.text for t in guesses(run, "correction")] != []
-    assert any(token.pick != token.target_top[0][0] for token in guesses(run, "accepted"))
+    assert all(token.pick == (token.label or token.text) for token in tokens_of(run, "accepted"))
+    assert (
+        [t.pick for t in tokens_of(run, "rejected")] == [t.label or t.text for t in tokens_of(run, "correction")] != []
+    )
+    assert any(token.pick != token.target_top[0][0] for token in tokens_of(run, "accepted"))
     tokens = [token for step in run.speculative.steps for token in step.tokens]
     assert {(token.chance, token.roll, token.leftover_top) for token in tokens} == {(None, None, None)}
-    by_the_paper = guesses(race(draft_sampling="paper"), "accepted")
+    by_the_paper = tokens_of(race(draft_sampling="paper"), "accepted")
     assert by_the_paper and all(token.pick is None and token.roll < token.chance for token in by_the_paper)
 
 
@@ -64,15 +66,15 @@ def test_noise_depends_on_the_seed_and_the_position_alone():
     assert picks(2, 0) not in (picks(1, 0), picks(1, 1)) and picks(2**32 + 1, 0) != picks(1, 0)
 
 
-def test_lenience_keeps_near_picks_but_nothing_that_top_k_rules_out():
+def test_lenience_accepts_near_picks_but_nothing_that_top_k_rules_out():
     run = race(temperature=1.5, top_k=3, lenience=1e-300, draft=tiny.folder(noise=0.03))
-    forgiven = [token for token in guesses(run, "accepted") if token.forgiven]
+    forgiven = [token for token in tokens_of(run, "accepted") if token.forgiven]
     assert forgiven and all(token.target_prob > 0 and token.pick != (token.label or token.text) for token in forgiven)
-    assert {token.target_prob for token in guesses(run, "rejected")} == {0}
+    assert {token.target_prob for token in tokens_of(run, "rejected")} == {0}
 
 
 @pytest.mark.parametrize("draft", ["model", "other tokenizer", "lookup"])
-def test_suppressed_tokens_are_as_in_transformers_and_never_guessed(draft):
+def test_suppressed_tokens_are_as_in_transformers_and_never_drafted(draft):
     free = tiny.generate(tiny.folder())
     never, not_first = (free[1], *tiny.tokenizer().encode("b")), (free[0],)
     expected = tiny.generate(tiny.folder(), suppress_tokens=list(never), begin_suppress_tokens=list(not_first))

@@ -12,8 +12,8 @@ pytest.importorskip("triton")
 
 import test_gpu_kernels
 
+from specviz.drafters.heads import state
 from specviz.engine.decoding import sampling
-from specviz.engine.drafters.heads import state
 from specviz.engine.paths.cuda import capture, fused, nf4_kernel
 
 pytestmark = pytest.mark.skipif(not on_gpu.VIRTUAL, reason="needs --virtual-gpu: these could crash a real one")

@@ -1,4 +1,4 @@
-"""One sequence of a trained head, on a KV cache that never moves, so that its steps can be CUDA graphs."""
+"""A trained head's state for one sequence. Its KV cache is static, so that its steps can be CUDA graphs."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -9,7 +9,7 @@ from transformers.cache_utils import Cache, StaticLayer
 
 
 class _Layer(StaticLayer):
-    """Attention is given only the first `span` slots."""
+    """A static cache layer that exposes only its first `span` slots to attention."""
 
     def __init__(self, capacity: int, device: torch.device) -> None:
         super().__init__(capacity)
@@ -38,15 +38,15 @@ class HeadState(ABC):
 
     @abstractmethod
     def logits(self, draft_token: Tensor | None) -> Tensor:
-        """[1, the target's vocab], for the token after the text, and then for the one after each `draft_token` [1]."""
+        """The next logits [1, the target's vocab]. Pass None after `extend`, and then each `draft_token` [1]."""
 
     @abstractmethod
     def warm(self, longest: int) -> None:
-        """Captures the steps of drafts up to that length. Only for an empty state."""
+        """Captures CUDA graphs for drafts up to that length. The state must be empty."""
 
     def reset(self) -> None:
         self._rows = 0
-        self._cache.reset()  # a NaN in a masked slot would still spread
+        self._cache.reset()  # zeroes it, since a NaN in a masked slot would still propagate through attention
 
     def _seek(self, start: Tensor, count: int) -> tuple[Tensor, Tensor]:
         """Makes the next forward write `count` rows at `start` [1]. Returns their positions, and those of all keys."""

@@ -1,7 +1,7 @@
-"""A target's own multi-token prediction layers, through transformers' `MtpModel`.
+"""Runs a target's MTP layers, through transformers' `MtpModel`.
 
-Layer d predicts guess d, from the layer before it and the text shifted by d more. A lone layer is run again on its own
-output for each further guess, as vLLM does.
+Layer d predicts draft token d, from layer d - 1's states and the tokens shifted by d more. If there is only one layer,
+it runs again on its own output for each further draft token, as in vLLM.
 """
 
 import copy
@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from transformers.modeling_layers import MtpLayer, MtpModel
 
-from specviz.engine.drafters.heads.head import Head
-from specviz.engine.drafters.heads.state import HeadState
+from specviz.drafters.heads.head import Head
+from specviz.drafters.heads.state import HeadState
 from specviz.engine.model import Model
 from specviz.engine.models import wrappers
 from specviz.engine.paths.cuda.capture import GraphedStep
@@ -22,13 +22,13 @@ from specviz.engine.paths.kv_cache import ATTENTION
 from specviz.errors import SpecvizError
 
 
-class Mtp(Head):
+class MtpHead(Head):
     def __init__(self, name: str, config: Any) -> None:
         text = config.get_text_config()
         if not (count := getattr(text, "num_mtp_layers", None)):
             raise SpecvizError(f"{name} has no MTP layers that transformers knows of.")
         loader: Any = wrappers.loader(config)
-        with torch.device("meta"):  # the target itself may be packed by now
+        with torch.device("meta"):  # a weightless copy, since the loaded target's layers may have been repacked
             self._outline = loader.from_config(copy.deepcopy(config), dtype=config.dtype)
             self._take(MtpModel(self._outline, count))
         layer_types = set(getattr(self.network.config, "layer_types", None) or [])
@@ -50,21 +50,21 @@ class Mtp(Head):
         return _State(self, capacity)
 
     def _take(self, network: Any) -> None:
-        network.embed_tokens = network.shared_head = network.rotary_emb = None  # the target's, once attached
+        network.embed_tokens = network.shared_head = network.rotary_emb = None  # `attach` ties these to the target's
         self.network = network
 
 
 class _State(HeadState):
     _latest: Tensor  # the state of the last row that was run
 
-    def __init__(self, head: Mtp, capacity: int) -> None:
+    def __init__(self, head: MtpHead, capacity: int) -> None:
         self._head, self._depths = head, len(head.network.layers)
         self._steps = [GraphedStep(partial(self._forward, depth), head.device) for depth in range(self._depths)]
         super().__init__(self._depths, capacity, head.device)
 
     def reset(self) -> None:
         super().reset()
-        # Each layer's input states for the rows from `_first` on. Earlier rows are settled in every layer.
+        # Each layer's input states for the rows from `_first` on. Earlier rows are final in every layer's cache.
         self._inputs: list[Tensor | None] = [None] * self._depths
         self._following: Tensor | None = None
         self._first = 0

@@ -1,7 +1,8 @@
 """Suffix decoding (arXiv 2411.04975), by the rule of vLLM 0.36.
 
-The text's end is looked for in the text itself, where the longest match wins, and then the latest. It is also looked
-for in earlier answers, of which up to 16 places vote on what follows. The longer match is used, or the text's on a tie.
+A suffix of the text is matched in two places. In the text itself the longest match wins, and then the latest. In the
+corpus of earlier answers, up to 16 occurrences vote on each next token. The longer of the two matches is drafted from,
+and the text's own on a tie.
 """
 
 from collections import defaultdict
@@ -16,8 +17,8 @@ from specviz.settings import MAX_DRAFT_LENGTH
 
 LONGEST_MATCH = 24
 CAPACITY = 1 << 20  # tokens of earlier answers. The oldest are overwritten
-PROMPT_TAIL = 3  # tokens kept ahead of each answer, so that its first words can be found
-KEYS = (4, 2)  # a place is indexed under the tokens before it
+PROMPT_TAIL = 3  # prompt tokens stored before each answer, so that its first tokens can be drafted too
+KEYS = (4, 2)  # each position is hashed by the n-grams of these lengths that precede it
 SLOTS, BUCKET_BITS = 8, 18
 _MIXERS = np.random.default_rng(0).integers(1 << 62, 1 << 63, max(KEYS), np.uint64) * 2 + 1
 _WINDOW = np.arange(-LONGEST_MATCH, MAX_DRAFT_LENGTH)
@@ -33,20 +34,20 @@ class Place(NamedTuple):
 @dataclass
 class Match:
     ids: list[int]
-    matched: int  # tokens at the text's end
+    matched: int  # the length of the matched suffix
     votes: list[int]  # for each of `ids`
     voters: int = 1
-    answer: int | None = None  # the latest earlier answer that has the first. None for the text itself
-    position: int = 0  # in the text itself
+    answer: int | None = None  # the latest answer that voted for `ids[0]`. None for a match in the text itself
+    position: int = 0  # of `ids[0]`, for a match in the text itself
 
 
 class Corpus:
-    """Of a fixed size, about 40 MB. Ids are held plus one, and 0 ends an answer."""
+    """A ring buffer of answers with an n-gram hash index, about 40 MB. It stores id + 1, and 0 ends an answer."""
 
     def __init__(self) -> None:
         self._ring = np.zeros(LONGEST_MATCH + CAPACITY + MAX_DRAFT_LENGTH, np.int32)
         self._owners = np.zeros(len(self._ring), np.uint32)
-        # An entry is an answer's number above a position. Answers take a bucket's slots in turn.
+        # An entry is (answer number << 32) + position, in slot (answer number % SLOTS) of its bucket.
         self._index = np.zeros((len(KEYS), 1 << BUCKET_BITS, SLOTS), np.int64)
         self._end, self.answers = LONGEST_MATCH, 0
 
@@ -61,7 +62,10 @@ class Corpus:
                 table[buckets, self.answers % SLOTS] = (self.answers << 32) + start + np.arange(length, len(tokens))
 
     def places(self, tokens: list[int], hidden: Container[int]) -> list[Place]:
-        """Where the end of `tokens` occurs, latest first, but for `hidden` owners. A stale entry fails to match."""
+        """Occurrences of a suffix of `tokens`, latest first, except in `hidden` owners' answers.
+
+        Entries are checked against the buffer, which rules out hash collisions and overwritten answers.
+        """
         tail = np.array(([-2] * LONGEST_MATCH + tokens[-LONGEST_MATCH:])[-LONGEST_MATCH:]) + 1
         keys = tail.astype(np.uint64)
         entries = np.concatenate([table[_buckets(keys[-n:])] for table, n in zip(self._index, KEYS, strict=True)])
@@ -77,7 +81,7 @@ class Corpus:
 
 
 def _buckets(keys: np.ndarray) -> np.ndarray:
-    """[..., tokens] to [...]"""
+    """Hashes n-grams [..., n] to buckets [...]."""
     return (keys * _MIXERS[: keys.shape[-1]]).sum(-1) >> np.uint64(64 - BUCKET_BITS)
 
 
@@ -87,17 +91,17 @@ class Matches:
     voted: list[Match]  # one for each length of match
 
     def best(self, limit: int) -> Match | None:
-        """Votes count only as far as `limit`, so a lower one can choose other guesses, and not just fewer."""
+        """Only the first `limit` tokens' votes count, so a lower limit can select another match, not just a prefix."""
         voted = max(self.voted, key=lambda m: (Fraction(sum(m.votes[:limit]), m.voters), m.matched), default=None)
         return voted if voted and voted.matched > (self.own.matched if self.own else 0) else self.own
 
 
 class Matcher:
-    """For one lane: each call's tokens extend the last's."""
+    """One lane's search. Each call's tokens must extend the previous call's."""
 
     def __init__(self, corpus: Corpus, hidden: Container[int]) -> None:
         self._corpus, self._hidden = corpus, hidden
-        self._text = ""  # a character for each token, as searching text is quick
+        self._text = ""  # one character for each token, so that `str.rfind` can do the search
 
     def matches(self, tokens: list[int]) -> Matches:
         places = self._corpus.places(tokens, self._hidden) if self._corpus.answers else []
@@ -107,7 +111,7 @@ class Matcher:
     def _own(self, tokens: list[int]) -> Match | None:
         text = self._text = self._text + "".join(map(chr, tokens[len(self._text) :]))
         matched, start = 0, len(text)
-        # A longer match ends no later than a shorter one, so each search goes on from the last.
+        # A longer match ends no later than a shorter one, so each search resumes from the previous match.
         while matched < LONGEST_MATCH and (at := text.rfind(text[-matched - 1 :], 0, min(start, len(text) - 1))) >= 0:
             matched += 1
             start = at + matched
@@ -124,7 +128,7 @@ def _vote(places: list[Place], matched: int) -> Match:
                 backers[place.following[depth]].append(place)
         if not backers:
             break
-        token, places = max(backers.items(), key=lambda item: len(item[1]))  # the first of equals is the latest
+        token, places = max(backers.items(), key=lambda item: len(item[1]))  # a tie goes to the latest answer
         match.ids.append(token)
         match.votes.append(len(places))
         match.answer = match.answer or places[0].answer

@@ -1,6 +1,6 @@
 """Trains a small EAGLE-3 head on SmolLM2-360M's own answers, to show on real weights that a head is accepted.
 
-    python tests/engine/drafters/train_eagle3.py FOLDER
+    python tests/drafters/heads/train_eagle3.py FOLDER
 
 It is saved in SpecForge's layout. None of the built-in suites' prompts is trained on.
 """
@@ -16,8 +16,8 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from specviz.engine.drafters.heads.eagle3 import Eagle3
-from specviz.engine.models.head_config import HeadConfig
+from specviz.drafters.eagle3 import Eagle3Config
+from specviz.drafters.eagle3.runtime import Eagle3Head
 
 TARGET, NEW_TOKENS, WORDS, STEPS, EPOCHS, BATCH = "HuggingFaceTB/SmolLM2-360M-Instruct", 64, 3072, 2, 4, 8
 TOPICS = (
@@ -93,7 +93,7 @@ def main(folder):
     same = ("model_type", "hidden_size", "num_attention_heads", "num_key_value_heads", "vocab_size", "rope_parameters")
     config = {name: shape[name] for name in same} | {"intermediate_size": 1536, "num_hidden_layers": 1}
     config |= {"architectures": ["LlamaForCausalLMEagle3"], "draft_vocab_size": WORDS, "fc_norm": True}
-    head = Eagle3(HeadConfig("eagle3", config, config), taps, shape["hidden_size"])
+    head = Eagle3Head(Eagle3Config.from_flat(config), taps, shape["hidden_size"])
     body, head.target, head.dtype, teacher = head.network, target, torch.float32, target.lm_head.weight[chosen]
     body.embed_tokens = None
     body.to_empty(device="cpu").rotary_emb = type(body.rotary_emb)(body.config)

@@ -1,4 +1,4 @@
-"""What the kinds of trained head have in common."""
+"""The base class of a trained head's network: its weights, embeddings and output head."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers.modeling_utils import load_state_dict
 
-from specviz.engine.drafters.heads.state import HeadState
+from specviz.drafters.heads.state import HeadState
 from specviz.engine.model import Model, Taps
 from specviz.engine.models import hub
 from specviz.engine.paths.cuda.graphs import bucketed
@@ -19,14 +19,14 @@ SPARE_STATES = 2  # a comparison may race a head alone and behind suffix decodin
 
 
 class Head(ABC):
-    """Made as an outline on the meta device, so that it can be sized before `load` gives it weights."""
+    """Built on the meta device, so that it can be sized before `load` gives it weights."""
 
     network: Any
     taps: Taps
     _spare: list[HeadState]
-    longest = MAX_DRAFT_LENGTH
+    longest = MAX_DRAFT_LENGTH  # the most tokens that it can draft in one step
     overhang = MAX_DRAFT_LENGTH  # the cache slots that a draft may use past the text
-    guesses_in_turn = True
+    autoregressive = True
     vocabulary: Tensor | None = None  # the target's id for each logit, if it has a reduced vocabulary
 
     @abstractmethod
@@ -36,7 +36,7 @@ class Head(ABC):
     def new_state(self, capacity: int) -> HeadState: ...
 
     def open(self, tokens: int) -> HeadState:
-        """For a text of that length. Graphs are tied to their state's memory, so closed states are used again."""
+        """A state for that many tokens. CUDA graphs are bound to a state's buffers, so closed states are reused."""
         capacity = bucketed(tokens + self.overhang)
         if state := next((spare for spare in self._spare if spare.capacity == capacity), None):
             self._spare.remove(state)
@@ -48,15 +48,15 @@ class Head(ABC):
             self._spare = [*self._spare, state][-SPARE_STATES:]
 
     def blank_rows(self, count: int) -> tuple[Tensor, Tensor]:
-        """Hidden states and tokens, as `HeadState.extend` takes them."""
+        """Zero hidden states and tokens, in the shapes that `HeadState.extend` takes."""
         hidden = torch.zeros(count, len(self.taps), self._target_size, dtype=self.dtype, device=self.device)
         return hidden, torch.zeros(count, dtype=torch.long, device=self.device)
 
     def attach(self, target: Model, dtype: torch.dtype) -> None:
-        """Once its own layers are packed. Copies leave the checkpoint's file, which may be overwritten."""
+        """Moves it to the target's device, after any quantization. It copies, so that no weight stays memory-mapped."""
         for tensor in (*self.network.parameters(), *self.network.buffers()):
-            kind = dtype if isinstance(tensor, nn.Parameter) else tensor.dtype
-            tensor.data = tensor.data.to(target.device, kind, copy=True)
+            wanted = dtype if isinstance(tensor, nn.Parameter) else tensor.dtype
+            tensor.data = tensor.data.to(target.device, wanted, copy=True)
         self.network.eval().requires_grad_(False)
         self.vocabulary = None if self.vocabulary is None else self.vocabulary.to(target.device)
         self.target, self.vocab_size, self.dtype = target.network, target.vocab_size, dtype
@@ -64,7 +64,7 @@ class Head(ABC):
         self._spare = []
 
     def embed(self, ids: Tensor) -> Tensor:
-        """With its own table or else the target's, and with none of the scaling that the target gives that."""
+        """Looks up its own embedding table, or else the target's, without the target's embedding scale."""
         table = getattr(self.network, "embed_tokens", None) or self.target.get_input_embeddings()  # type: ignore[operator]
         return table.weight[ids.to(table.weight.device)].to(ids.device, self.dtype)
 
@@ -77,7 +77,7 @@ class Head(ABC):
         return logits.new_full((len(x), self.vocab_size), -torch.inf).index_copy_(1, self.vocabulary, logits)
 
     def _assign(self, folder: Path, renames: dict[str, str]) -> None:
-        """A checkpoint may leave out its embeddings and its output head, and then shares the target's."""
+        """Loads the weights, with key prefixes renamed. Missing embeddings or lm_head are shared with the target."""
         files = (sorted(hub.shards(folder, whole)) for whole in hub.WEIGHTS)
         shards = next((names for names in files if names and (folder / names[0]).exists()), [])
         weights = {key: value for name in shards for key, value in load_state_dict(str(folder / name)).items()}

@@ -6,6 +6,7 @@ import functools
 import json
 import shutil
 import subprocess
+import typing
 from contextlib import closing
 from pathlib import Path
 from unittest import mock
@@ -14,15 +15,18 @@ import heads
 import pytest
 import tiny
 import torch
-from places import ROOT
 from transformers import AutoModelForCausalLM, Glm4MoeForCausalLM, MuseGlimmerAssistantModel
 from transformers.generation import candidate_generator
 
 import specviz
+from specviz import drafters
 from specviz.analysis.comparison.recipes import recipes
+from specviz.drafters.dflash.runtime import DFlashHead
+from specviz.drafters.eagle3.runtime import Eagle3Head
+from specviz.drafters.mtp.runtime import MtpHead, MtpModel
 from specviz.engine.decoding.runner import Runner
-from specviz.engine.drafters.heads import dflash, eagle3, mtp
 from specviz.engine.jobs.preview import preview
+from specviz.engine.models import hub
 from specviz.record import events
 from specviz.record.comparison import Candidate
 
@@ -39,23 +43,23 @@ def a_second_mtp_layer(monkeypatch):
 
 @torch.inference_mode()
 def our_logits(draft, target, drafts, taps=None):
-    """`drafts` is (the text, the guesses that were made after it). They are fed to the head, and then rejected."""
+    """`drafts` is (the text, the draft tokens after it). They are fed to the head, and then rejected."""
     source, model = heads.source(draft, target), tiny.model(target)
     state, rows, found = source.head.open(200), 0, []
     with closing(Runner(model, 200, taps or source.taps)) as runner:
-        for text, guesses in drafts:
+        for text, draft_ids in drafts:
             runner.logits(text[:-1], torch.tensor([7, 8]))  # these are rejected too
             hidden = runner.hidden_until(len(text) - 1)[rows - len(text) + 1 :]
             state.extend(hidden, torch.tensor(text[rows + 1 :]))
             rows = len(text) - 1
-            found += [state.logits(None), *(state.logits(torch.tensor([guess])) for guess in guesses[:-1])]
+            found += [state.logits(None), *(state.logits(torch.tensor([id])) for id in draft_ids[:-1])]
     return torch.cat(found)
 
 
 @functools.cache
 @torch.no_grad()
 def from_transformers(draft, target):
-    """Drives its candidate generator as assisted decoding does, accepting as many guesses as ACCEPTED says."""
+    """Drives its candidate generator as assisted decoding does, accepting as many draft tokens as ACCEPTED says."""
     network = AutoModelForCausalLM.from_pretrained(target)
     if draft == "mtp":
         generator = candidate_generator.MTPCandidateGenerator(network, network.generation_config, {})
@@ -71,18 +75,18 @@ def from_transformers(draft, target):
         outputs.hidden_states = tuple(each[:, new:] for each in outputs.hidden_states)
         given = {"position_ids": torch.arange(len(text))[None], "attention_mask": None}
         ids, rows = generator.get_candidates(torch.tensor([text]), given, outputs, False, matches)
-        guesses = ids[0, len(text) :].tolist()
-        drafts.append((text, guesses))
+        draft_ids = ids[0, len(text) :].tolist()
+        drafts.append((text, draft_ids))
         logits.append(rows[0])
-        new, matches = len(text) - 1, min(accepted, len(guesses))
-        text = [*text, *guesses[:matches], 100 + len(drafts)]
+        new, matches = len(text) - 1, min(accepted, len(draft_ids))
+        text = [*text, *draft_ids[:matches], 100 + len(drafts)]
     return drafts, torch.cat(logits)
 
 
 @functools.cache
 def speculators_folder():
     folder = Path(heads.written({}))
-    script = ROOT / "tests" / "engine" / "drafters" / "speculators_reference.py"
+    script = Path(__file__).with_name("speculators_reference.py")
     done = subprocess.run([script.with_name("speculators_python"), script, heads.target(), folder], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()[-3000:]
     return folder
@@ -142,12 +146,12 @@ def test_a_position_that_is_off_by_one_is_caught(case):
     found = reference(case)
     head = heads.source(*found[:2]).head
     fault = {
-        dflash.DFlash: lambda: head.network.register_forward_pre_hook(late_block, with_kwargs=True),
-        mtp.Mtp: lambda: shifted(
-            mtp.MtpModel, "forward_layer", lambda s, d, x, at, cache: (s, d, x, at + (at[0, 0] > 1), cache)
+        DFlashHead: lambda: head.network.register_forward_pre_hook(late_block, with_kwargs=True),
+        MtpHead: lambda: shifted(
+            MtpModel, "forward_layer", lambda s, d, x, at, cache: (s, d, x, at + (at[0, 0] > 1), cache)
         ),
-        eagle3.Eagle3: lambda: shifted(
-            eagle3.Eagle3, "step", lambda s, x, ids, at, *rest: (s, x, ids, at + (at[0] > 0), *rest)
+        Eagle3Head: lambda: shifted(
+            Eagle3Head, "step", lambda s, x, ids, at, *rest: (s, x, ids, at + (at[0] > 0), *rest)
         ),
     }[type(head)]
     with fault(), pytest.raises(AssertionError, match="not close"):
@@ -156,16 +160,16 @@ def test_a_position_that_is_off_by_one_is_caught(case):
 
 def test_a_lone_mtp_layer_drafts_on_from_its_own_states():
     """vLLM's way, which transformers lacks: here by transformers' layer on the whole text, with no cache."""
-    target, text, guesses = heads.with_mtp(1), [*PROMPT, 9], [5, 6, 7]
+    target, text, draft_ids = heads.with_mtp(1), [*PROMPT, 9], [5, 6, 7]
     network = AutoModelForCausalLM.from_pretrained(target).requires_grad_(False)
-    layers = mtp.MtpModel.from_pretrained(network).requires_grad_(False)
+    layers = MtpModel.from_pretrained(network).requires_grad_(False)
     states, expected = network(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states[-1], []
-    for made in range(len(guesses)):
-        ids = torch.tensor([text[1:] + guesses[:made]])
+    for made in range(len(draft_ids)):
+        ids = torch.tensor([text[1:] + draft_ids[:made]])
         last = layers.forward_layer(0, states, 1 + torch.arange(ids.shape[1])[None], None, input_ids=ids)[:, -1:]
         states = torch.cat([states, last], 1)
         expected.append(network.lm_head(last[0]))
-    assert_matches("mtp", target, [(text, guesses)], torch.cat(expected))
+    assert_matches("mtp", target, [(text, draft_ids)], torch.cat(expected))
 
 
 PAIRS = {
@@ -191,14 +195,14 @@ def test_a_head_races_and_its_score_gives_that_race(pair, quantization):
     assert all(not result.lane.steps[0].drafted for result in found.results)
 
 
-def test_a_prompt_that_is_prefilled_in_chunks_gives_the_same_guesses(monkeypatch):
-    def guesses():
+def test_a_prompt_that_is_prefilled_in_chunks_gives_the_same_draft_tokens(monkeypatch):
+    def draft_ids():
         run = tiny.collect(tiny.race_events(target=heads.target(), draft=heads.eagle3(), prompt="ab cd" * 25 + "efgh"))
         return [[token.id for token in step.tokens] for step in run.speculative.steps]
 
-    whole = guesses()
+    whole = draft_ids()
     monkeypatch.setattr("specviz.engine.decoding.prefill.FLOAT_CPU_WORK", 1)
-    assert guesses() == whole and len(whole[1]) == 5
+    assert draft_ids() == whole and len(whole[1]) == 5
 
 
 def test_the_plain_lane_asks_for_no_hidden_states():
@@ -212,6 +216,10 @@ def test_the_plain_lane_asks_for_no_hidden_states():
     with mock.patch.object(path, "open", spy):
         tiny.collect(tiny.race_events(target=heads.target(), draft=heads.eagle3()))
     assert asked == [(), (), (2, 4, 5), (2, 4, 5)]  # each lane warms up, and then starts
+
+
+def z_lab_config(**changes):
+    return {"dflash_config": {"target_layer_ids": [1], "mask_token_id": 3}, "block_size": 5, **changes}
 
 
 def speculators_config(**changes):
@@ -231,7 +239,10 @@ def speculators_config(**changes):
         (heads.specforge_config(vocab_size=128256), "a vocabulary of 128256, not 257"),
         (heads.specforge_config(eagle_config={"eagle_aux_hidden_state_layer_ids": [1, 17, 33]}), "of 8 layers"),
         (speculators_config(), "for 'org/Big'.*wants a 'Qwen3ForCausalLM'"),
-        ({"dflash_config": {"target_layer_ids": [1]}, "num_target_layers": 36}, r"\(DFlash\).*a depth of 36, not 8"),
+        (z_lab_config(num_target_layers=36), r"\(DFlash\).*a depth of 36, not 8"),
+        (z_lab_config(num_target_layers=36, draft_vocab_size=96), r"\(DFlash\)"),
+        (z_lab_config(block_size=None), "config is not whole: block_size: Field required"),
+        (z_lab_config(architectures=["Other"]), r"not supported \(Other\)\. specviz runs EAGLE-3 and DFlash heads, "),
         (speculators_config(speculators_model_type="dspark"), r"not supported \(dspark\)"),
         ({"model_type": "llama", "num_hidden_layers": 1}, "EAGLE-1 or EAGLE-2"),
         ({"medusa_num_heads": 4}, "Medusa"),
@@ -243,6 +254,30 @@ def test_a_head_that_does_not_fit_is_named_from_its_config_alone(config, cause):
     with pytest.raises(specviz.SpecvizError, match=cause):
         specviz.race("Hi", heads.target(), folder)
     assert not events.finish(preview(tiny.request(target=heads.target()), [folder]))[1].fits
+
+
+def test_a_head_whose_folder_changes_is_looked_up_again(tmp_path):
+    folder = str(shutil.copytree(heads.eagle3(), tmp_path / "head"))
+    assert heads.source(folder, heads.target()).spec.method == "eagle3"
+    shutil.copytree(heads.dflash(), folder, dirs_exist_ok=True)
+    assert heads.source(folder, heads.target()).spec.method == "dflash"
+    shutil.copytree(tiny.folder(), folder, dirs_exist_ok=True)
+    assert heads.source(folder, heads.target()).model
+
+
+@pytest.mark.parametrize(("draft", "weights_asked_for"), [(tiny.folder, [False]), (heads.eagle3, [False, True])])
+def test_a_checkpoints_config_is_fetched_once_and_not_at_all_while_it_is_loaded(tmp_path, draft, weights_asked_for):
+    folder, target = str(shutil.copytree(draft(), tmp_path / "draft")), heads.target()
+    tiny.model(target)
+    with mock.patch.object(hub, "fetch", wraps=hub.fetch) as fetch:
+        for _ in range(2):
+            heads.source(folder, target)
+    assert [call.kwargs.get("weights", True) for call in fetch.call_args_list] == weights_asked_for
+
+
+def test_a_comparison_can_save_every_registered_head():
+    saved, _ = typing.get_args(typing.get_type_hints(Candidate)["method"])
+    assert {*drafters.HEADS, "mtp"} <= set(typing.get_args(saved))
 
 
 def test_other_mistakes_with_heads_are_named(tmp_path):

@@ -22,12 +22,12 @@ SHAPE |= {"head_dim": 16, "vocab_size": WORDS, "num_hidden_layers": 1}
 
 
 def drafts():
-    """(text, guesses), where each text goes on from some of the last guesses and a correction."""
+    """(text, draft_ids), where each text continues with some of the previous draft tokens and a correction."""
     text = torch.randint(WORDS, (21,)).tolist()
     for accepted in (0, 2, 1, 0, 3):
-        *guesses, correction = torch.randint(WORDS, (DEPTH + 1,)).tolist()
-        yield text, guesses
-        text = [*text, *guesses[:accepted], correction]
+        *draft_ids, correction = torch.randint(WORDS, (DEPTH + 1,)).tolist()
+        yield text, draft_ids
+        text = [*text, *draft_ids[:accepted], correction]
 
 
 def made(model_class, config_class, layer, **options):
@@ -53,16 +53,16 @@ def hidden(ids, layers):
     return torch.cat([states[layer] for layer in layers], -1)
 
 
-def eagle3_logits(head, text, guesses):
-    """Its training forward, in which step k at a row is guess k of a draft that begins there."""
-    ids, steps = text + guesses, []
+def eagle3_logits(head, text, draft_ids):
+    """Its training forward, in which step k at a row is token k of a draft that begins there."""
+    ids, steps = text + draft_ids, []
     with head.lm_head.register_forward_hook(lambda layer, inputs, logits: steps.append(logits[0, len(text) - 2])):
         states = hidden(ids[:-1], head.target_layer_ids or [2, 4, 5])
         head(states, torch.tensor([ids[1:]]), torch.zeros(1, len(ids) - 1, dtype=torch.long), ttt_steps=DEPTH)
     return torch.stack(steps)
 
 
-def dflash_logits(head, text, guesses):
+def dflash_logits(head, text, draft_ids):
     ids = text + [0] * head.block_size
     anchors, states = torch.zeros(1, len(ids)), hidden(ids, head.target_layer_ids)
     anchors[0, len(text) - 1] = 1

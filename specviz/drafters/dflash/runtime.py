@@ -1,5 +1,6 @@
-"""DFlash. One pass drafts a whole block: the last token and a run of masks attend to the target's states and to each
-other. transformers has the architecture as Muse Glimmer's assistant. Other layouts differ in names and masks.
+"""DFlash's network. The block's tokens attend to the target's hidden states and to each other.
+
+transformers implements it as Muse Glimmer's assistant. Other checkpoints differ in tensor names and attention masks.
 """
 
 from pathlib import Path
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from transformers import MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel, Qwen3Config
 
-from specviz.engine.drafters.heads.head import Head
-from specviz.engine.drafters.heads.state import HeadState
+from specviz.drafters.dflash import DFlashConfig
+from specviz.drafters.heads.head import Head
+from specviz.drafters.heads.state import HeadState
 from specviz.engine.model import Taps
-from specviz.engine.models.head_config import HeadConfig
 from specviz.engine.paths.cuda.capture import GraphedStep
 
 SHAPE = (
@@ -20,11 +21,11 @@ SHAPE = (
 )
 
 
-class DFlash(Head):
-    guesses_in_turn = False
+class DFlashHead(Head):
+    autoregressive = False
 
-    def __init__(self, config: HeadConfig, taps: Taps, target_size: int) -> None:
-        self.taps, options = taps, config.options
+    def __init__(self, config: DFlashConfig, taps: Taps) -> None:
+        self.taps = taps
         self.native = config.layer.get("model_type") == MuseGlimmerAssistantConfig.model_type
         given = {key: held for key, held in config.layer.items() if key != "model_type"}
         layer = (MuseGlimmerAssistantConfig if self.native else Qwen3Config)(**given)
@@ -32,15 +33,15 @@ class DFlash(Head):
             **{name: getattr(layer, name) for name in SHAPE.split()}, target_layer_ids=list(taps)
         )
         shape._attn_implementation = "sdpa"
-        self.window, self.causal = given.get("sliding_window"), not options.get("sliding_window_non_causal")
-        self.mask_id, self.overhang = options["mask_token_id"], options["block_size"]
-        self.first_row = 0 if options.get("sample_from_anchor") else 1
-        self.longest = min(self.longest, options["block_size"] - self.first_row)
+        self.window, self.causal = given.get("sliding_window"), not config.sliding_window_non_causal
+        self.mask_id, self.overhang = config.mask_token_id, config.block_size
+        self.first_row = 0 if config.sample_from_anchor else 1
+        self.longest = min(self.longest, config.block_size - self.first_row)
         with torch.device("meta"):
             body = self.network = MuseGlimmerAssistantModel(shape)
-            if words := given.get("vocab_size"):
-                body.embed_tokens = nn.Embedding(words, shape.hidden_size)
-                body.lm_head = nn.Linear(shape.hidden_size, options.get("draft_vocab_size") or words, bias=False)
+            if vocab_size := given.get("vocab_size"):
+                body.embed_tokens = nn.Embedding(vocab_size, shape.hidden_size)
+                body.lm_head = nn.Linear(shape.hidden_size, config.draft_vocab_size or vocab_size, bias=False)
 
     def load(self, folder: Path) -> None:
         self._assign(folder, {"model.": "", "fc.": "encoder.fc.", "hidden_norm.": "encoder.output_norm_enc."})
@@ -49,7 +50,7 @@ class DFlash(Head):
         return _State(self, capacity)
 
     def masks(self, block: Tensor, keys: Tensor) -> dict[str, Tensor]:
-        """From the positions of the block and of all keys."""
+        """The attention mask of each layer type, from the positions of the block and of all keys."""
         queries, anchor = block[:, None], block[:1]
         sliding = full = (keys <= block[-1:]).expand(len(block), -1)
         if self.window and self.native:
@@ -60,7 +61,7 @@ class DFlash(Head):
 
 
 class _State(HeadState):
-    def __init__(self, head: DFlash, capacity: int) -> None:
+    def __init__(self, head: DFlashHead, capacity: int) -> None:
         super().__init__(len(head.network.layers), capacity, head.device)
         self._head, self._step = head, GraphedStep(self._draft_block, head.device)
 

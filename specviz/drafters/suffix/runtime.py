@@ -1,4 +1,4 @@
-"""Suffix decoding, alone and with another drafter behind it."""
+"""Runs and scores suffix decoding, alone and with a fallback drafter."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -9,13 +9,13 @@ from torch import Tensor
 
 from specviz.conversation import Conversation
 from specviz.drafters.history import started_from
-from specviz.drafters.kind import DrafterKind
+from specviz.drafters.runtime import load_drafter, preview_drafter
+from specviz.drafters.spec import DrafterSpec
 from specviz.drafters.suffix import Hybrid, Suffix
-from specviz.drafters.suffix_matching import Match, Matcher
-from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, GoOn, Placement, ScoringCase, T
+from specviz.drafters.suffix.matching import Match, Matcher
+from specviz.engine.decoding.drafter import Draft, Drafter, DraftSource, Placement, ShouldContinue
 from specviz.engine.decoding.sampling import Sampler
-from specviz.engine.drafters import load_drafter, source_of
-from specviz.engine.drafters.model_free import allowed, judged, replayed
+from specviz.engine.decoding.scoring import ScoringCase, T
 from specviz.engine.hardware import upload
 from specviz.engine.model import Model
 from specviz.engine.models.checkpoint import Checkpoint
@@ -27,25 +27,21 @@ from specviz.record.scores import DIGITS, Score, Words, as_digits
 from specviz.request.request import Request
 from specviz.settings import MAX_DRAFT_LENGTH, Loading
 
-# The hybrid gives a copied token the chance votes / (voters + DOUBT / tokens matched), and copies only where it expects
-# WORTH_COPYING to be accepted. With less, it loses to the model alone on varied chat.
-DOUBT, WORTH_COPYING, LEAST_CHANCE = 2.0, 2.5, 0.15
+# The hybrid estimates that a matched token is accepted with probability votes / (voters + SMOOTHING / match length).
+# It cuts the draft where the running product falls below MIN_PROB, and uses it only if it expects MIN_ACCEPTED tokens
+# to be accepted. With a lower threshold it is slower than the fallback alone on varied chat.
+SMOOTHING, MIN_ACCEPTED, MIN_PROB = 2.0, 2.5, 0.15
 
 
 @dataclass
 class SuffixSource(DraftSource):
-    kind: DrafterKind
+    spec: DrafterSpec
     request: Request
 
     @classmethod
-    def load(cls, kind: DrafterKind, placement: Placement) -> Work[DraftSource]:
+    def load(cls, spec: DrafterSpec, placement: Placement) -> Work[DraftSource]:
         yield from ()
-        return cls(kind, placement.request)
-
-    @classmethod
-    def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
-        yield from ()
-        return Preview(kind.name)
+        return cls(spec, placement.request)
 
     @property
     def identity(self) -> str:
@@ -59,31 +55,32 @@ class SuffixSource(DraftSource):
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
         count = len(self.request.history.given)
         given = f", given earlier answers ({count:,})" if count else ""
-        return Candidate(self.kind.name, Suffix.title + given, "no model")
+        return Candidate(self.spec.name, Suffix.title + given, "no model")
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
-        return Copying(self, target, sampler, prompt)
+        return SuffixDrafter(self, target, sampler, prompt)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
         yield pause
         matcher, found = self.matcher(case.vocabulary, case.prompt, case.answer), []
 
-        def guess(tokens: list[int]) -> list[int]:
+        def propose(tokens: list[int]) -> list[int]:
             found.append(matcher.matches(tokens))
             return match.ids if (match := found[-1].best(MAX_DRAFT_LENGTH)) else []
 
-        score, exceptions = replayed(case, guess), []
+        # A lower limit can select another match. `exceptions` lists where that changes the counts.
+        score, exceptions = case.replay(propose), []
         for position, matches in enumerate(found):
             usual = [DIGITS.index(digits[position]) for digits in (score.kept, str(score.offered))]
             for limit in range(1, MAX_DRAFT_LENGTH if len(matches.voted) > 1 else 0):
-                counts = judged(case, cast(Match, matches.best(limit)).ids[:limit], position)
+                counts = case.verify_ids(cast(Match, matches.best(limit)).ids[:limit], position)
                 if list(counts) != [min(count, limit) for count in usual]:
                     exceptions.append((position, limit, *counts))
         return replace(score, exceptions=exceptions or None)
 
     def matcher(self, vocabulary: Vocabulary, prompt: TokenizedPrompt, answer: Words | None = None) -> Matcher:
         def template_ids() -> list[int]:
-            # Not from `prompt`: the corpus must be the same whichever lane builds it, a warm-up included.
+            # Uses a fixed greeting, not `prompt`, so that every lane and warm-up builds the same corpus.
             asked = self.request.conversation
             greeting = Conversation.of("Hello", raw=asked.raw, thinking=asked.thinking)
             return vocabulary.tokenize(greeting).ids if vocabulary.uses_template(greeting) else []
@@ -93,20 +90,18 @@ class SuffixSource(DraftSource):
 
 
 class HybridSource(DraftSource):
-    def __init__(self, kind: DrafterKind, suffix: SuffixSource, fallback: DraftSource) -> None:
-        self.kind, self._suffix, self._fallback = kind, suffix, fallback
+    def __init__(self, spec: DrafterSpec, suffix: SuffixSource, fallback: DraftSource) -> None:
+        self.spec, self._suffix, self._fallback = spec, suffix, fallback
         self.model, self.taps, self.weight_bytes = fallback.model, fallback.taps, fallback.weight_bytes
-        self.guesses_in_turn = fallback.guesses_in_turn
+        self.autoregressive = fallback.autoregressive
 
     @classmethod
-    def load(cls, kind: DrafterKind, placement: Placement) -> Work[DraftSource]:
-        fallback = yield from load_drafter(cast(Hybrid, kind).fallback.name, placement)
-        return cls(kind, SuffixSource(kind, placement.request), fallback)
+    def load(cls, spec: Hybrid, placement: Placement) -> Work[DraftSource]:
+        return cls(spec, SuffixSource(spec, placement.request), (yield from load_drafter(spec.fallback, placement)))
 
     @classmethod
-    def preview(cls, kind: DrafterKind, loading: Loading, target: Checkpoint) -> Work[Preview]:
-        fallback = cast(Hybrid, kind).fallback
-        return replace((yield from source_of(fallback).preview(fallback, loading, target)), name=kind.name)
+    def preview(cls, spec: Hybrid, loading: Loading, target: Checkpoint) -> Work[Preview]:
+        return replace((yield from preview_drafter(spec.fallback, loading, target)), name=spec.name)
 
     @property
     def identity(self) -> str:
@@ -117,55 +112,53 @@ class HybridSource(DraftSource):
         return self._fallback.revisions
 
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
-        own, behind = (each.describe(vocabulary, vocab_size) for each in (self._suffix, self._fallback))
-        return replace(behind, name=self.kind.name, drafter=f"{own.drafter}, or else {behind.drafter}")
+        own, fallback = (each.describe(vocabulary, vocab_size) for each in (self._suffix, self._fallback))
+        return replace(fallback, name=self.spec.name, drafter=f"{own.drafter}, or else {fallback.drafter}")
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
         fallback = self._fallback.start(target, sampler, prompt, new_tokens)
-        return CopyingOrElse(self._suffix, target, sampler, prompt, fallback)
+        return HybridDrafter(self._suffix, target, sampler, prompt, fallback)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
-        behind, matcher = (
-            (yield from self._fallback.score(case, pause)),
-            self._suffix.matcher(case.vocabulary, case.prompt, case.answer),
-        )
-        own = replayed(case, lambda tokens: match.ids if (match := trusted(matcher, tokens)) else [])
+        fallback = yield from self._fallback.score(case, pause)
+        matcher = self._suffix.matcher(case.vocabulary, case.prompt, case.answer)
+        own = case.replay(lambda tokens: match.ids if (match := _confident_match(matcher, tokens)) else [])
         copied = [digit != DIGITS[0] for digit in str(own.offered)]
 
         def merged(ours: str | None, theirs: str | None) -> str:
             pairs = zip(str(ours), theirs or DIGITS[-1] * len(copied), strict=True)
             return "".join(pair[0 if copies else 1] for pair, copies in zip(pairs, copied, strict=True))
 
-        # A draft model's misses are listed where they fall, and here every pass needs its own.
-        theirs, misses = {miss[0]: miss[1:] for miss in behind.misses or []}, list(own.misses or [])
-        for position, digit in enumerate(behind.kept):
+        # A draft model lists a miss at the rejected token's position. Here each is listed where its draft starts.
+        theirs, misses = {miss[0]: miss[1:] for miss in fallback.misses or []}, list(own.misses or [])
+        for position, digit in enumerate(fallback.kept):
             if not copied[position] and (miss := theirs.get(position) or theirs.get(position + DIGITS.index(digit))):
                 misses.append((position, *miss))
-        kept, offered = merged(own.kept, behind.kept), merged(own.offered, behind.offered)
-        return replace(behind, kept=kept, offered=offered, misses=sorted(misses), copied=as_digits(copied))
+        kept, offered = merged(own.kept, fallback.kept), merged(own.offered, fallback.offered)
+        return replace(fallback, kept=kept, offered=offered, misses=sorted(misses), copied=as_digits(copied))
 
 
-def trusted(matcher: Matcher, tokens: list[int]) -> Match | None:
-    """The best match as far as it is likely to hold, if that is far enough."""
+def _confident_match(matcher: Matcher, tokens: list[int]) -> Match | None:
+    """The likely prefix of the best match, or None if the fallback should draft instead."""
     if not (match := matcher.matches(tokens).best(MAX_DRAFT_LENGTH)):
         return None
     votes = np.array(match.votes)
-    chances = np.cumprod(votes / ([match.voters, *votes[:-1]] + DOUBT / (match.matched + np.arange(len(votes)))))
-    likely = chances[chances >= LEAST_CHANCE]
-    return replace(match, ids=match.ids[: len(likely)]) if likely.sum() >= WORTH_COPYING else None
+    probs = np.cumprod(votes / ([match.voters, *votes[:-1]] + SMOOTHING / (match.matched + np.arange(len(votes)))))
+    likely = probs[probs >= MIN_PROB]
+    return replace(match, ids=match.ids[: len(likely)]) if likely.sum() >= MIN_ACCEPTED else None
 
 
-class Copying(Drafter):
+class SuffixDrafter(Drafter):
     def __init__(self, source: SuffixSource, target: Model, sampler: Sampler, prompt: TokenizedPrompt) -> None:
         self._matcher, self.note = source.matcher(target.vocabulary, prompt), source.note
         self._target, self._sampler, self._prompt_length = target, sampler, len(prompt.ids)
 
-    def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None:
+    def propose(self, tokens: list[int], limit: int, should_continue: ShouldContinue | None) -> Draft | None:
         return self._draft(self._matcher.matches(tokens).best(limit), tokens, limit)
 
     def _draft(self, match: Match | None, tokens: list[int], limit: int) -> Draft | None:
         target = self._target
-        if not match or not (ids := allowed(match.ids[:limit], target.vocab_size, self._sampler, len(tokens))):
+        if not match or not (ids := self._sampler.valid_prefix(match.ids[:limit], len(tokens), target.vocab_size)):
             return None
         text = target.vocabulary.decode(tokens[-match.matched :])
         copied = Copied("history", match.matched, text, match.answer, match.votes[0], match.voters)
@@ -174,17 +167,16 @@ class Copying(Drafter):
         return Draft(upload(ids, target.device), copied=copied)
 
 
-class CopyingOrElse(Copying):
+class HybridDrafter(SuffixDrafter):
     def __init__(
         self, source: SuffixSource, target: Model, sampler: Sampler, prompt: TokenizedPrompt, fallback: Drafter
     ) -> None:
         super().__init__(source, target, sampler, prompt)
         self._fallback = fallback
 
-    def propose(self, tokens: list[int], limit: int, go_on: GoOn | None) -> Draft | None:
-        draft = self._draft(trusted(self._matcher, tokens), tokens, limit) or self._fallback.propose(
-            tokens, limit, go_on
-        )
+    def propose(self, tokens: list[int], limit: int, should_continue: ShouldContinue | None) -> Draft | None:
+        draft = self._draft(_confident_match(self._matcher, tokens), tokens, limit)
+        draft = draft or self._fallback.propose(tokens, limit, should_continue)
         self.note = self._fallback.note or self.note
         return draft
 

@@ -1,24 +1,18 @@
-"""Prompt lookup: finds the last few tokens earlier in the text, and guesses that what followed will follow again."""
+"""Prompt lookup: finds the last few tokens earlier in the text, and drafts the tokens that followed them there."""
 
-from dataclasses import dataclass
-
-from specviz.drafters.kind import Guess, ModelFree
-from specviz.drafters.serving import Serving
+from specviz.drafters.spec import Measured, ModelFree, Propose, Serving
 
 MATCH_LENGTHS = (4, 3, 2)
 
 
-@dataclass(frozen=True)
 class Lookup(ModelFree):
-    name = "lookup"
-    title = "prompt lookup"
+    name, title = "lookup", "prompt lookup"
 
-    def start(self) -> Guess:
-        return _Index().guess
+    def start(self) -> Propose:
+        return _Index().propose
 
-    def serving(
-        self, length: int, same_vocab_size: bool = True, same_tokenizer: bool = True, precision: str = "none"
-    ) -> Serving:
+    def serving(self, measured: Measured) -> Serving:
+        length = measured.length
         match = min(3, length)  # llama.cpp drafts nothing that is shorter than the match
         sizes = ["--spec-ngram-simple-size-n", str(match), "--spec-ngram-simple-size-m", str(length)]
         return Serving(
@@ -31,10 +25,10 @@ class Lookup(ModelFree):
 
 class _Index:
     def __init__(self) -> None:
-        self._latest_follower: dict[tuple[int, ...], int] = {}
+        self._latest_follower: dict[tuple[int, ...], int] = {}  # n-gram to the position after its latest occurrence
         self._indexed = 0
 
-    def guess(self, tokens: list[int], limit: int) -> list[int]:
+    def propose(self, tokens: list[int], limit: int) -> list[int]:
         for position in range(self._indexed, len(tokens)):
             for length in MATCH_LENGTHS:
                 if length <= position:
@@ -42,6 +36,6 @@ class _Index:
         self._indexed = len(tokens)
         for length in MATCH_LENGTHS:
             if start := self._latest_follower.get(tuple(tokens[-length:])):
-                # A match near the end is a cycle, so its continuation repeats.
+                # If the continuation reaches the end of the text, the text is periodic: repeat the period.
                 return (tokens[start : start + limit] * limit)[:limit]
         return []
