@@ -16,6 +16,11 @@ from specviz.record.run import PassCost
 Taps = tuple[int, ...]
 
 
+def final_norm_tap(layers: int) -> int:
+    """The tap for the output of the final norm, in a model of that depth."""
+    return layers
+
+
 class KVCache(Protocol):
     """One sequence's keys and values, and the means to extend them."""
 

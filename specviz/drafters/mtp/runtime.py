@@ -15,7 +15,7 @@ from transformers.modeling_layers import MtpLayer, MtpModel
 
 from specviz.drafters.heads.head import Head
 from specviz.drafters.heads.state import HeadState
-from specviz.engine.model import Model
+from specviz.engine.model import Model, final_norm_tap
 from specviz.engine.models import wrappers
 from specviz.engine.paths.cuda.capture import GraphedStep
 from specviz.engine.paths.kv_cache import ATTENTION
@@ -36,7 +36,7 @@ class MtpHead(Head):
             raise SpecvizError(
                 f"{name} has MTP layers with recurrent states or hyper-connections, which are not supported."
             )
-        self.taps, self.longest = (text.num_hidden_layers,), self.longest if count == 1 else count
+        self.taps, self.longest = (final_norm_tap(text.num_hidden_layers),), self.longest if count == 1 else count
 
     def load(self, folder: Path) -> None:
         self._outline.config.name_or_path = str(folder)

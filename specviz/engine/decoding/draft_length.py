@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from specviz.analysis import theory
 from specviz.engine.decoding.drafter import DraftSource
 from specviz.engine.model import Model
@@ -40,7 +38,7 @@ class Costs:
     """The cost of drafting one token, and `passes[k]` of verifying k, relative to a one-token target pass."""
 
     def __init__(self, draft_token: float, passes: list[float]) -> None:
-        self.draft_token, self.passes = draft_token, _non_decreasing(passes)
+        self.draft_token, self.passes = draft_token, theory.isotonic(passes)
 
     def learn(self, step: Step) -> None:
         """These costs are fixed."""
@@ -70,7 +68,7 @@ class MeasuredCosts(Costs):
         ratio = self._bounded(step.target_seconds / (unit * self._own[drafted]))
         self._own[drafted] *= ratio**self.OWN_RATE
         self._unit_seconds = unit * ratio**self.SHARED_RATE
-        fitted = _non_decreasing(self._own)
+        fitted = theory.isotonic(self._own)
         self.passes = [cost / fitted[0] for cost in fitted]
         if drafted and self.draft_token and not step.copied:
             expected = unit * fitted[0] * self.draft_token
@@ -78,11 +76,6 @@ class MeasuredCosts(Costs):
 
     def _bounded(self, ratio: float) -> float:
         return min(max(ratio, 1 / self.MAX_RATIO), self.MAX_RATIO)
-
-
-def _non_decreasing(costs: list[float]) -> list[float]:
-    """A non-decreasing fit, since a wider pass that timed faster is noise. The engine must run without SciPy."""
-    return ((np.maximum.accumulate(costs) + np.minimum.accumulate(costs[::-1])[::-1]) / 2).tolist()
 
 
 class AutoLength:

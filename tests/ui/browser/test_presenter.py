@@ -194,7 +194,7 @@ def test_the_scenes_tell_this_runs_figures(present):
         (lambda: recorded.run("lenient"), "The text", "not the big model's own text"),
         (lambda: recorded.run("lenient"), "What it saves", "changes the output"),
         (OTHER_RUNS["sampled apart"], "The text", "each lane makes its own draws"),
-        (nothing_drafted, "The race", "Same answer, no difference in speed"),
+        (nothing_drafted, "The race", "Same answer, at the same speed"),
         (nothing_drafted, "What it saves", "Here it makes no difference"),
         (stopped, "What it saves", "No savings to claim yet"),
         (from_servers, "One pass", "the pass is from a recording"),
