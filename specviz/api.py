@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from inspect import Parameter
 from typing import Any, TypeVar, cast
 
@@ -126,7 +127,7 @@ def compare(
         parsed = prompt_sources.parse_data(prompts)
     comparison = plan.asked_for(parsed.prompts, limit, target, drafts, confirm, **settings)
     if isinstance(prompts, str | os.PathLike):
-        comparison.source = comparisons.Source(os.fspath(prompts), column, encoding)
+        comparison = replace(comparison, source=comparisons.Source(os.fspath(prompts), column, encoding))
     given = histories.load(history, [each.name for each in comparison.candidates], column, encoding)
     events.finish(Measurement(comparison, _backend, AnswerCache.on_disk(), fresh, history=given).run())
     return Comparison(**vars(comparison))

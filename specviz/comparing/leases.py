@@ -3,86 +3,59 @@
 import functools
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 from specviz.backends.backend import Backend, DeviceHost, LeaseSize
 from specviz.comparing.measure import Measurement
-from specviz.record.comparison import GROWING, Comparison
+from specviz.record.comparison import Comparison
+from specviz.record.comparison_events import Event, EventLog, apply
 from specviz.record.events import Progress, Work
 
 
-@dataclass(frozen=True)
-class Grown:
-    """A comparison whose growing lists hold only what is new."""
-
-    news: Comparison
-    reused: dict[str, int]
-
-
 class LeasedMeasurement:
-    """A copy is measured where the device is, and this comparison follows it. It takes as many leases as it needs."""
+    """Each lease is given the log so far, and sends back the events that it adds. It takes as many as it needs."""
 
     def __init__(self, comparison: Comparison, host: DeviceHost, **options: Any) -> None:
         """`options` are for the `Measurement`."""
         self._comparison, self._host, self._options = comparison, host, options
-        self.changes = 0  # rises whenever the comparison has changed
-        self.reused = {"answers": 0}
+        self.log = EventLog.of(comparison)
+        self.batches = 0  # of events: one for each prompt's work, and one at the end of each lease
 
     def run(self) -> Work[None]:
-        comparison = self._comparison
+        comparison, task = self._comparison, functools.partial(_measure, self.log, self._options)
         while not comparison.finished:
-            task = functools.partial(_measure, _from(comparison, dict.fromkeys(GROWING, 0)), self._options)
-            with closing(self._host.run_on_device(task, _lease_size(comparison, overran=self.changes > 0))) as events:
-                for event in events:
-                    if isinstance(event, Grown):
-                        self._follow(event)
-                    else:
-                        yield event
-
-    def _follow(self, grown: Grown) -> None:
-        self.changes, self.reused = self.changes + 1, grown.reused
-        for name, value in vars(grown.news).items():
-            if name in GROWING:
-                getattr(self._comparison, name).extend(value)
-            elif name != "prompts":
-                setattr(self._comparison, name, value)
+            with closing(self._host.run_on_device(task, _lease_size(comparison, overran=self.batches > 0))) as sent:
+                for message in sent:
+                    if isinstance(message, Progress):
+                        yield message
+                        continue
+                    self.batches += 1
+                    self.log.events += message
+                    for event in message:
+                        apply(comparison, event)
 
 
 def _measure(
-    comparison: Comparison, options: dict[str, Any], backend: Backend, seconds: float
-) -> Generator[Progress | Grown, None, None]:
-    measurement, sent, done = Measurement(comparison, backend, **options), comparison.counts(), 0
-
-    def grown() -> Grown:
-        nonlocal sent, done
-        news = replace(_from(comparison, sent), prompts=[])
-        sent, done = comparison.counts(), measurement.prompts_done
-        return Grown(news, dict(measurement.reused))
-
+    log: EventLog, options: dict[str, Any], backend: Backend, seconds: float
+) -> Generator[Progress | list[Event], None, None]:
+    """Events are sent a whole prompt at a time, so a lease that is cut off leaves no prompt half done."""
+    measurement, sent, done = Measurement(log.reduced(), backend, **options), 0, 0
     with closing(measurement.run(seconds)) as work:
         for progress in work:
             if measurement.prompts_done > done:
-                yield grown()
+                yield measurement.events[sent:]
+                sent, done = len(measurement.events), measurement.prompts_done
             yield progress
-    yield grown()
-
-
-def _from(comparison: Comparison, starts: dict[str, int]) -> Comparison:
-    """A copy that later changes leave alone, with each growing list from that place on."""
-    lists = {name: getattr(comparison, name)[start:] for name, start in starts.items()}
-    return replace(comparison, candidates=[replace(each) for each in comparison.candidates], **lists)
+    yield measurement.events[sent:]
 
 
 def _lease_size(comparison: Comparison, overran: bool) -> LeaseSize:
     """At most what is left. An answer is written with a drafter's help, so it counts as a speculative lane."""
     prompts = len(comparison.prompts) - len(comparison.skipped)
-    working = [each for each in comparison.candidates if not each.error]
-    unscorable = [each for each in working if comparison.settings.lenient or not each.same_tokenizer]
-    scorable = len(working) - len(unscorable)
+    scorable = sum(map(comparison.can_score, comparison.working))
     scores = max(0, prompts * scorable - len(comparison.scores))
-    races = prompts * (len(unscorable) + min(comparison.confirm, scorable))
+    races = prompts * (len(comparison.working) - scorable + min(comparison.confirm, scorable))
     if not scores:  # until then, a new drafter may yet take the lead
         races = max(0, races - sum(result.draft is not None for result in comparison.results))
     return LeaseSize(

@@ -8,11 +8,11 @@ from typing import Any
 from specviz import drafters
 from specviz.errors import SpecvizError
 from specviz.prompts import Prompt, spread
-from specviz.record.comparison import MOST_DRAFTERS, Candidate, Comparison
+from specviz.record.comparison import MOST_DRAFT_COST, MOST_DRAFTERS, Candidate, Comparison
 from specviz.record.settings import SavedSettings
 from specviz.request import presets
 from specviz.request.request import Request
-from specviz.settings.checks import Whole
+from specviz.settings.checks import Number, Whole
 
 DEFAULT_OPTIONS = {"max_new_tokens": 32, "draft_length": 4}
 DEFAULT_SUITE = "varied"  # many short answers tell drafters apart sooner than a few long ones
@@ -33,28 +33,6 @@ def plan(
     return Comparison(settings, prompts, candidates, confirm=min(confirm, MOST_DRAFTERS), best_length=best_length)
 
 
-def carried_on(earlier: Comparison, asked: Comparison, most: int) -> Comparison:
-    """`asked`, with all that `earlier` has measured. Drafters that are no longer asked for stay, if `most` allows."""
-    if any(answer.tokens > asked.settings.max_new_tokens for answer in earlier.answers):
-        raise SpecvizError("The comparison file is damaged: an answer's tokens or times are out of range.")
-    wanted = [each.name for each in asked.candidates]
-    raced = {result.draft for result in earlier.results}
-    others = sorted((each for each in earlier.candidates if each.name not in wanted), key=lambda c: c.name not in raced)
-    staying = [each.name for each in others if not each.error][: max(0, most - len(wanted))]
-    kept = earlier.without([each.name for each in others if each.name not in staying])
-    candidates = {each.name: replace(each, error=None) for each in kept.candidates}
-    candidates |= {each.name: each for each in asked.candidates if each.name not in candidates}
-    finished_for = [each.name for each in kept.candidates] if earlier.finished else earlier.finished_for
-    return replace(
-        kept,
-        settings=asked.settings,
-        candidates=list(candidates.values()),
-        confirm=asked.confirm,
-        finished=False,
-        finished_for=finished_for,
-    )
-
-
 def asked_for(
     prompts: list[Prompt], limit: int | None, target: Any, drafts: Sequence[Any] | None, confirm: int, **options: Any
 ) -> Comparison:
@@ -67,3 +45,29 @@ def asked_for(
     names = [request.drafter.name, *drafters.model_free_names()] if drafts is None else drafts
     names = [os.fspath(name) if isinstance(name, os.PathLike) else name for name in names]
     return plan(request, names, spread(prompts, limit), confirm, best_length=given == BEST)
+
+
+def on_server(comparison: Comparison, draft_costs: Sequence[float] | None) -> Comparison:
+    """With answers from a server, so nothing is raced. `draft_costs` has one for all draft models, or one each."""
+    if comparison.settings.draft_length == "auto":
+        raise SpecvizError("A server drafts at a fixed length, so give --draft-length a number.")
+    return replace(
+        comparison,
+        settings=replace(comparison.settings, draft_sampling="greedy"),  # the server's random numbers are its own
+        confirm=0,
+        best_length=comparison.best_length and bool(draft_costs),  # at no cost, the longest is always best
+        draft_costs=_by_name(comparison, draft_costs) if draft_costs else None,
+    )
+
+
+def _by_name(comparison: Comparison, costs: Sequence[float]) -> dict[str, float]:
+    names = [candidate.name for candidate in comparison.candidates]
+    models = [name for name in names if drafters.named(name).model]
+    for cost in costs:
+        Number(MOST_DRAFT_COST, zero_allowed=True).check("draft_cost", cost)
+    if len(costs) not in (1, len(models)):
+        raise SpecvizError(
+            f"Give one --draft-cost, or one for each draft model in turn: there are {len(costs)} for {len(models)}."
+        )
+    each = list(costs) * len(models) if len(costs) == 1 else costs
+    return dict.fromkeys(names, 0.0) | dict(zip(models, each, strict=True))

@@ -16,7 +16,6 @@ from specviz.record.scores import Answer, Score, answer_fault, loops, score_faul
 from specviz.record.settings import SavedSettings
 from specviz.request.request import Request
 
-GROWING = ("answers", "scores", "results", "skipped")  # the lists that are only ever added to
 MOST_DRAFTERS = 6
 MOST_NOTES = 8
 MOST_DRAFT_COST = 100
@@ -94,12 +93,17 @@ class Comparison:
         return bool(self.setup and self.setup.served)
 
     @property
+    def working(self) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if not candidate.error]
+
+    @property
     def learns(self) -> bool:
         """Whether any drafter draws on the answers to earlier prompts."""
-        return any(drafters.named(each.name).learns for each in self.candidates if not each.error)
+        return any(drafters.named(each.name).learns for each in self.working)
 
-    def counts(self) -> dict[str, int]:
-        return {name: len(getattr(self, name)) for name in GROWING}
+    def can_score(self, candidate: Candidate) -> bool:
+        """Lenience changes the text, and another tokenizer's draft tokens depend on where a pass begins."""
+        return candidate.same_tokenizer and not self.settings.lenient
 
     def candidate(self, name: str) -> Candidate:
         return next(candidate for candidate in self.candidates if candidate.name == name)
@@ -116,7 +120,7 @@ class Comparison:
                 yield [*asked.messages, {"role": "assistant", "content": "".join(answer.words.texts)}]
 
     def without(self, names: Collection[str]) -> Self:
-        working = sum(candidate.name in names and not candidate.error for candidate in self.candidates)
+        working = sum(candidate.name in names for candidate in self.working)
         left = {candidate.name for candidate in self.candidates} - set(names)
         return replace(
             self,

@@ -3,6 +3,7 @@
 import functools
 import statistics
 import sys
+from dataclasses import replace
 
 from specviz import drafters, prompts
 from specviz.analysis.run.metrics import Tally
@@ -65,9 +66,8 @@ def _record_comparison(backend: LocalBackend, name: str) -> None:
     else:
         result = plan.plan(request, [*models, *others], prompts.suites()[plan.DEFAULT_SUITE])
     events.finish(Measurement(result, backend).run())
-    for raced in result.results:  # a few early and late ones show it learning, and the rest would only add megabytes
-        if name == REPETITIVE and raced.prompt not in PLAYABLE:
-            vars(raced).update(vars(raced.without_steps()))
+    if name == REPETITIVE:  # a few early and late races show it learning, and the rest would only add megabytes
+        result = replace(result, results=[r if r.prompt in PLAYABLE else r.without_steps() for r in result.results])
     comparisons.FORMAT.save(result, FOLDER / f"{name}.json")
 
 

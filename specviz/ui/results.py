@@ -8,7 +8,7 @@ from specviz.analysis.comparison import report as comparison_report
 from specviz.analysis.run.summary import summarize
 from specviz.analysis.traffic import report as traffic_report
 from specviz.host import files
-from specviz.record import comparison, formats, run, traffic
+from specviz.record import comparison, comparison_events, formats, run, traffic
 from specviz.recordings import recorded
 from specviz.ui.views import comparison as comparison_views
 from specviz.ui.views import traffic as traffic_views
@@ -48,4 +48,6 @@ def kind_of(result: object) -> ResultKind:
 def load(path: files.FilePath) -> Any:
     """A file of no known kind is refused as a run."""
     data = files.read_bytes(path, formats.MAX_SAVED_BYTES)
+    if comparison_events.LOG_FORMAT.claims(data):  # as the page downloads a comparison when its server is away
+        return comparison_events.parse(data)
     return next((kind for kind in KINDS[1:] if kind.format.claims(data)), KINDS[0]).format.parse(data)

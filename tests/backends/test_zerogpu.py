@@ -134,11 +134,11 @@ def test_stopping_gives_the_gpu_back(space):
 def test_the_default_comparison_has_every_draft_and_is_one_call_on_an_anonymous_quota(space):
     space.new_day(seconds=120, runs=1)
     view = space.compare()["view"]
-    head, rows = json.loads(view["head"]), json.loads(view["figures"])["slices"][0]["rows"]
-    assert head["finished"] and len(space.asked("/schedule")) == 1
+    comparison, rows = served.joined(view), json.loads(view["figures"])["slices"][0]["rows"]
+    assert comparison.finished and len(space.asked("/schedule")) == 1
     assert [row["error"] for row in rows] == [None] * 4 and {"lookup", "suffix"} < {row["draft"] for row in rows}
-    assert head["setup"]["target_path"] == on_gpu.KERNEL
-    assert [each["path"] for each in head["candidates"][:2]] == [on_gpu.DENSE] * 2
+    assert comparison.setup.target_path == on_gpu.KERNEL
+    assert [each.path for each in comparison.candidates[:2]] == [on_gpu.DENSE] * 2
     assert sum(row["raced"] for row in rows) == 2
 
 

@@ -14,9 +14,11 @@ from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.run.summary import summarize
-from specviz.comparing import measure, timings, writer
-from specviz.comparing.answer_cache import AnswerCache
-from specviz.comparing.plan import carried_on, plan
+from specviz.comparing import measure, writer
+from specviz.comparing.answer_cache import TIMED_PROMPTS, AnswerCache
+from specviz.comparing.plan import plan
+from specviz.comparing.resume import carried_on
+from specviz.drafters.history import History
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.jobs import lanes
 from specviz.engine.jobs.preview import preview
@@ -25,6 +27,7 @@ from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import events, formats
 from specviz.record import run as runs
+from specviz.record.comparison_events import LOG_FORMAT, EventLog, parse
 from specviz.record.events import Job
 from specviz.record.run import UNKNOWN_ID
 
@@ -162,7 +165,7 @@ def cached(tmp_path, monkeypatch):
 def test_a_new_comparison_reuses_answers_and_scores_and_races_again(cached):
     first, _ = cached(["lookup"], "abcde")
     again, work = cached(["lookup"], "abcde")
-    assert work == {"timing": timings.ENOUGH, "lookup": timings.ENOUGH, "race": 5}
+    assert work == {"timing": TIMED_PROMPTS, "lookup": TIMED_PROMPTS, "race": 5}
     assert [each.words for each in again.answers] == [each.words for each in first.answers]
     assert [each.kept for each in again.scores] == [each.kept for each in first.scores] and reopened(again) == again
     assert cached(["lookup"], "fghab", confirm=0)[1] == {"answer": 3, "lookup": 3}
@@ -345,8 +348,8 @@ def test_a_helper_that_breaks_spoils_no_answer():
 def test_each_group_of_lanes_on_a_long_prompt_has_its_own_plain_lane(monkeypatch):
     monkeypatch.setattr(lanes, "GROUP_TOKENS", 30)
     comparison = reopened(measured(["lookup", BLURRED]))
-    lanes = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
-    assert lanes == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}
+    raced = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
+    assert raced == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}
     assert all(row["raced"] and row["identical"] for row in report(comparison)["rows"])
 
 
@@ -361,6 +364,18 @@ def test_a_csv_can_be_at_another_draft_length():
     (line,) = csv.DictReader(as_csv(figures, 7).lstrip("\ufeff").splitlines())
     assert (line["category"], line["draft_length"], line["raced"], line["identical"]) == ("kind", "7", "False", "")
     assert float(line["speedup"]) == round(figures["rows"][0]["by_length"][7]["speedup"], 4)
+
+
+def test_at_every_moment_the_events_alone_give_the_comparison(monkeypatch):
+    monkeypatch.setattr(busy.Watch, "too_busy", lambda watch: True)
+    comparison = planned(["./no/such/model", "suffix"], ["short", "x" * 5000, "brief"], max_new_tokens=4)
+    start = EventLog.of(comparison)
+    measurement = measure.Measurement(comparison, tiny.BACKEND, history=History.of_list(["An answer."]))
+    log = replace(start, events=measurement.events)
+    for _ in measurement.run():
+        assert log.reduced() == comparison
+    assert comparison.finished and comparison.busy and comparison.skipped and comparison.history and comparison.results
+    assert parse(formats.to_json(LOG_FORMAT.document(log)).encode()) == comparison
 
 
 def test_stopping_keeps_what_has_finished():

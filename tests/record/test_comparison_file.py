@@ -11,13 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from places import FIXTURES
 
+import specviz
 from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report, slices
 from specviz.comparing.writer import ComparisonWriter
 from specviz.prompts import MAX_FILE_BYTES, MAX_PROMPTS, Prompt
-from specviz.record import formats
+from specviz.record import comparison_events, formats
 from specviz.record.comparison import FORMAT, MOST_DRAFTERS
+from specviz.record.comparison_events import LOG_FORMAT, EventLog
 from specviz.record.results import LaneTotals, Result
 from specviz.record.scores import Answer, Score, Words
 
@@ -57,6 +59,37 @@ def test_version_1_keeps_every_measured_figure_and_its_two_prompts_decide_nothin
 
 def test_version_2_opens_whole():
     assert FORMAT.document(opened(SECOND)) == SECOND
+
+
+def logged(document, *more):
+    log = LOG_FORMAT.document(EventLog.of(opened(document)))
+    return comparison_events.parse(json.dumps(log | {"events": [*log["events"], *more]}).encode())
+
+
+def test_a_log_that_a_browser_kept_opens_whole():
+    comparison = specviz.load(FIXTURES / "comparison-events-v1.json")
+    assert comparison.finished and [each.name for each in comparison.candidates] == ["suffix"]
+    assert (len(comparison.answers), len(comparison.scores), len(comparison.results)) == (2, 2, 4)
+    assert comparison.busy and comparison.history.answers == 1 and comparison.skipped[0].prompt == 1
+    assert (logged(FIRST), logged(SECOND)) == (opened(FIRST), opened(SECOND))
+
+
+@pytest.mark.parametrize(
+    ("events", "cause"),
+    [
+        ([{"answer": SECOND["answers"][0]}], "same result twice"),
+        ([{"score": SECOND["scores"][0] | {"draft": "other"}}], "unknown drafter"),
+        ([{"skipped": {"prompt": 99, "reason": ""}}], "prompt that it does not hold"),
+        ([{"drafter": SECOND["candidates"][0] | {"weight_bytes": -1}}], "size is out of range"),
+        ([{"conditions": {}}], "no set-up"),
+        ([{"busy": "yes"}], "valid boolean"),
+        ([{"removal": {"drafts": [each["name"] for each in SECOND["candidates"]], "unscored": []}}], "is empty"),
+        ([{"removal": {"drafts": [], "unscored": []}}] * 7, "removes more drafters"),
+    ],
+)
+def test_events_are_checked_as_a_file_is(events, cause):
+    with pytest.raises(SpecvizError, match=cause):
+        logged(SECOND, *events)
 
 
 @pytest.mark.parametrize(

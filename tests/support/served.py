@@ -16,6 +16,7 @@ import tiny
 from specviz.engine.core import Engine
 from specviz.engine.decoding import scheduler
 from specviz.engine.decoding.loop import Decoder
+from specviz.record import comparison_events
 from specviz.record.events import Progress
 from specviz.ui.app import build
 
@@ -75,6 +76,16 @@ class Steps(list):
     def __init__(self):
         self.released = threading.Event()
         self.release = self.released.set
+
+
+def event_log(view):
+    """As the page joins the pieces of a comparison's view."""
+    events = ",".join(text for _, text in view["events"])
+    return f'{view["header"][:-1]},"prompts":{view["prompts"]},"events":[{events}]}}'.encode()
+
+
+def joined(view):
+    return comparison_events.parse(event_log(view))
 
 
 def wait_for(condition, seconds=30):

@@ -9,14 +9,17 @@ import made_up
 import pytest
 import served
 import tiny
+from served import event_log, joined
 
+from specviz.analysis.comparison.report import report
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import formats
+from specviz.record.comparison_events import EventLog
 from specviz.record.scores import Words
 from specviz.recordings import recorded
-from specviz.ui.views.comparison import GROWING
+from specviz.ui.views.comparison import comparison_view, log_view
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +34,6 @@ def encoded(data):
 
 def saved(comparison):
     return formats.to_json(comparisons.FORMAT.document(comparison)).encode()
-
-
-def joined(view):
-    """As the page puts a view's parts together."""
-    parts = [json.loads(part) for part in view["parts"]]
-    lists = {name: [item for part in parts for item in part[name]] for name in GROWING}
-    document = json.loads(view["head"]) | lists | {"prompts": json.loads(view["prompts"])}
-    return comparisons.FORMAT.parse(json.dumps(document).encode())
 
 
 def test_a_view_holds_the_whole_file(demo):
@@ -72,12 +67,12 @@ def compared(demo, **values):
 def test_nothing_tells_a_visitor_what_another_has_asked_and_none_of_it_reaches_the_disk(demo):
     with mock.patch.object(AnswerCache, "put") as put, mock.patch.object(AnswerCache, "get") as get:
         views = [compared(demo, drafts=["lookup"])["view"] for _ in range(2)]
-    assert [view["reused"] for view in views] == [{"answers": 0}] * 2 and not put.called and not get.called
+    assert not any("reused" in view for view in views) and not put.called and not get.called
 
 
 def test_a_comparison_is_carried_on_from_what_the_page_brings(demo):
-    first = joined(compared(demo, drafts=["lookup"], temperature=0.8)["view"])
-    added = joined(compared(demo, drafts=[tiny.pair()["draft"]], earlier=saved(first).decode())["view"])
+    first = joined(view := compared(demo, drafts=["lookup"], temperature=0.8)["view"])
+    added = joined(compared(demo, drafts=[tiny.pair()["draft"]], earlier=event_log(view).decode())["view"])
     assert added.finished and (added.settings, added.answers) == (first.settings, first.answers)
     assert len(added.scores) == 4 and added.results[:4] == first.results and len(added.results) == 8
 
@@ -97,8 +92,35 @@ SPOILED = {
 def test_what_the_page_brings_is_held_to_the_same_limits(demo, cause):
     earlier = joined(compared(demo, drafts=["lookup"], confirm=0)["view"])
     SPOILED[cause](earlier)
-    reply = compared(demo, drafts=[tiny.pair()["draft"]], earlier=saved(earlier).decode())
-    assert cause in (reply if isinstance(reply, str) else reply["view"] or reply["status"]["text"])
+    for brought in (saved(earlier), event_log(log_view(EventLog.of(earlier)))):
+        reply = compared(demo, drafts=[tiny.pair()["draft"]], earlier=brought.decode())
+        assert cause in (reply if isinstance(reply, str) else reply["view"] or reply["status"]["text"])
+
+
+def test_a_saved_file_counts_a_removed_drafter_as_tried_and_gains_no_prompt_by_losing_it(demo):
+    comparison = replace(made_up.scored({"a": ["1101"] * 2, "b": ["0101", "1100", "1111"]}), finished=False)
+
+    def ask(removed):
+        data = encoded(event_log(comparison_view(comparison)))
+        return served.Visitor(demo).ask("comparison_file", data=data, removed=removed)
+
+    assert ask([])["answer"] == json.loads(saved(comparison))
+    rest = comparisons.FORMAT.parse(json.dumps(ask(["a"])["answer"]).encode())
+    [shown], [left] = [row for row in report(comparison)["rows"] if row["draft"] == "b"], report(rest)["rows"]
+    assert (rest.removed, left["prompts"], left["speedup_interval"]) == (1, 2, shown["speedup_interval"])
+    assert "at least one drafter" in ask(["a", "b"])["error"] and "malformed" in ask("a")["error"]
+
+
+def test_each_row_is_worded_at_every_length_and_never_with_another_lengths_figures():
+    comparison = made_up.add_races(made_up.scored({"a": ["1101"] * 3, "b": ["0101"] * 3}), {"a": [1.2], "c": [1.5] * 3})
+    comparison.candidates.append(comparisons.Candidate("c"))
+    [whole] = json.loads(comparison_view(replace(comparison, finished=False))["figures"])["slices"]
+    a, b, c = sorted(whole["rows"], key=lambda row: row["draft"])
+    assert [row["words"]["basis"] for row in (a, b, c)] == ["Predicted", "Predicted", "Raced"]
+    assert a["words"]["live"] == {"basis": "Predicted, being raced"} and "live" not in b["words"]
+    assert (c["words"]["speedup"], c["by_length"]["5"]["words"]["absent"]) == ("1.33×", "No result")
+    assert a["by_length"]["1"]["words"]["speedup"].startswith(f"{a['predicted']['1']:.2f}×")
+    assert whole["so_far"][0] == f"So far: {whole['verdict']}"
 
 
 def test_a_file_that_is_unclear_comes_back_with_the_choices_that_settle_it(demo):

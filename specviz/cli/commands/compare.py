@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import replace
 
 from specviz.backends.local import LocalBackend
 from specviz.cli import flags, server_flags, terminal
@@ -10,7 +11,7 @@ from specviz.cli.commands import prompts as prompt_command
 from specviz.cli.saving import Autosave
 from specviz.cli.show import show
 from specviz.cli.show_comparison import print_predictions, print_previews
-from specviz.comparing import history, plan, served
+from specviz.comparing import history, plan
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.measure import CONFIRMING, Measurement
 from specviz.errors import SpecvizError
@@ -47,7 +48,7 @@ def add_flags(command: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     prompts, settings = prompt_command.load(options.prompts, options), flags.settings_of(options)
     comparison = plan.asked_for(prompts, options.limit, options.target, options.draft, options.confirm, **settings)
-    comparison.source = Source(options.prompts, options.column, options.encoding)
+    comparison = replace(comparison, source=Source(options.prompts, options.column, options.encoding))
     flags.check_outputs(options.out, options.html, options.csv, inputs=[options.prompts, options.history])
     backend = LocalBackend()
     if options.plain_server is not None:
@@ -67,8 +68,7 @@ def run(options: Namespace) -> None:
         finally:  # a stop or a failure keeps what has finished
             if _has_result(comparison):
                 saving.keep(comparison)
-                if any(measurement.reused.values()):
-                    reused = measurement.reused["answers"]
+                if reused := sum(bool(event.cached) for event in measurement.events):
                     print(f"Earlier runs supplied {reused:,} of the answers. All times are new.", file=sys.stderr)
                 show(comparison, options)
 
@@ -86,7 +86,7 @@ def _on_server(comparison: Comparison, options: Namespace) -> tuple[Comparison, 
         )
     server_flags.refuse_what_servers_fix(options, ("lenience", "quantization"))
     backend = ServedTarget(server_flags.named(options.plain_server, options.plain_model)[0], options.hardware)
-    return served.on_server(comparison, options.draft_cost), backend
+    return plan.on_server(comparison, options.draft_cost), backend
 
 
 def _measure(measurement: Measurement, comparison: Comparison, saving: Autosave[Comparison]) -> None:

@@ -1,25 +1,27 @@
 """A comparison that a visitor asked for: held to the server's limits, and then streamed as it grows."""
 
-import secrets
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from specviz import drafters
+from specviz.analysis.figures import counted
 from specviz.comparing import history
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.leases import LeasedMeasurement
-from specviz.comparing.measure import cannot_grow
-from specviz.comparing.plan import ANY_PROMPT, BEST, DEFAULT_OPTIONS, carried_on, plan
+from specviz.comparing.plan import ANY_PROMPT, BEST, DEFAULT_OPTIONS, plan
+from specviz.comparing.resume import cannot_grow, carried_on
 from specviz.drafters.history import History
 from specviz.errors import SettingError, SpecvizError
 from specviz.host import files
-from specviz.record.comparison import FORMAT, Comparison, Source
+from specviz.record import comparison_events
+from specviz.record.comparison import Comparison, Source
 from specviz.record.events import Progress, Work
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.limits import Limits, uploaded
 from specviz.ui.server.service import Service
-from specviz.ui.views.comparison import GrowingView
+from specviz.ui.views import comparison as views
 from specviz.ui.views.run import View
 
 GAP_SECONDS = 0.7  # drawing each message takes CPU from the lanes
@@ -35,17 +37,18 @@ def planned(service: Service, drafts: Any, choice: Any, confirm: Any, **options:
     prompts = prompt_choice.chosen(choice, service.limits)
     comparison = plan(request, _names(drafts), prompts, confirm, best_length)
     if name := choice.get("name") if "data" in choice else choice.get("suite"):
-        comparison.source = Source(name, choice.get("column") or None, choice.get("encoding") or None)
+        source = Source(name, choice.get("column") or None, choice.get("encoding") or None)
+        comparison = replace(comparison, source=source)
     return _checked(comparison, service)
 
 
 def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
-    """The server keeps nothing of a visitor's, so the page brings the comparison back. It is trusted as a file is."""
+    """The server keeps nothing of a visitor's, so the page sends its events back. They are checked as a file is."""
     if not isinstance(text, str):
         raise SpecvizError("The request is malformed.")
     data, limits = text.encode(errors="replace"), service.limits
     files.check_size(len(data), limits.upload_bytes)
-    earlier = FORMAT.parse(data)
+    earlier = comparison_events.parse(data)
     if earlier.served or not earlier.prompts:
         raise cannot_grow(earlier.settings.target)
     options = {name: held for name, held in earlier.settings.request().options().items() if name not in NOT_TAKEN}
@@ -54,10 +57,14 @@ def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
     return _checked(carried_on(earlier, asked, limits.drafters), service)
 
 
-def _names(drafts: Any) -> list[str]:
-    if not isinstance(drafts, list) or not all(isinstance(name, str) for name in drafts):
+def texts(value: Any) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
         raise SpecvizError("The request is malformed.")
-    return [drafters.named(name.strip()).name for name in drafts]
+    return value
+
+
+def _names(drafts: Any) -> list[str]:
+    return [drafters.named(name.strip()).name for name in texts(drafts)]
 
 
 def _checked(comparison: Comparison, service: Service) -> Comparison:
@@ -142,9 +149,9 @@ class LiveComparison:
             set_aside=set_aside,
             history=given,
         )
-        self._comparison, self._growing, self._stream = comparison, GrowingView(comparison), secrets.token_hex(8)
-        self._over = False
-        self._due, self._figured = 0.0, 0
+        self._comparison, self._view = comparison, views.log_view(self._leased.log)
+        self._over, self._due, self._figured = False, 0.0, 0
+        self._sent = len(self._leased.log.events)
 
     def updates(self) -> Work[None]:
         yield Progress("Starting")
@@ -155,16 +162,21 @@ class LiveComparison:
 
     def view(self) -> View | None:
         """None until something has been added."""
-        comparison, changes = self._comparison, self._leased.changes
-        if not changes or not (comparison.answers or comparison.finished):
+        comparison, events, batches = self._comparison, self._leased.log.events, self._leased.batches
+        if not batches or not (comparison.answers or comparison.finished):
             return None
         if self._over or time.monotonic() >= self._due:
-            self._growing.add_new_items()
+            # A new dict and a new list, since Gradio compares each view with the last to send only the difference.
+            encoded = self._view["events"] + views.encoded(events[self._sent :])
+            self._view, self._sent = self._view | {"events": encoded, "state": views.state(comparison)}, len(events)
             # The end of scoring is worth showing at once, however little it adds.
             answered = len(comparison.answers) + len(comparison.skipped) == len(comparison.prompts)
             scoring_ends = answered and not comparison.results
-            if self._over or changes >= self._figured * REFIGURE_AT or (scoring_ends and changes > self._figured):
-                self._growing.refigure(whole=self._over)
-                self._figured = changes
+            if self._over or batches >= self._figured * REFIGURE_AT or (scoring_ends and batches > self._figured):
+                self._view["figures"], self._figured = views.figures(comparison, whole=self._over), batches
+            if comparison.finished and (reused := sum(bool(event.cached) for event in events)):
+                self._view["reused"] = (
+                    f"{counted(reused, 'answer', 'answers')} came from earlier runs. All times are new."
+                )
             self._due = time.monotonic() + GAP_SECONDS
-        return {**self._growing.view(), "stream": self._stream, "reused": self._leased.reused}
+        return self._view

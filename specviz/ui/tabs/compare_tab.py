@@ -2,23 +2,27 @@
 
 import functools
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import gradio as gr
 
 from specviz import drafters, prompts
+from specviz.analysis.comparison.evidence import Evidence
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.comparing.plan import BEST, CONFIRM, DEFAULT_OPTIONS, DEFAULT_SUITE
 from specviz.errors import SpecvizError
 from specviz.record import comparison as comparisons
+from specviz.record import comparison_events
+from specviz.record.comparison_events import Event, Removal
 from specviz.recordings import recorded
 from specviz.settings import QUANTIZATIONS
 from specviz.ui import browser
 from specviz.ui.server import prompt_choice
 from specviz.ui.server.jobs import Answer, Offer, Values
 from specviz.ui.server.limits import uploaded
-from specviz.ui.server.live_comparison import GAP_SECONDS, LiveComparison, LiveSizes, describe_history, planned
+from specviz.ui.server.live_comparison import GAP_SECONDS, LiveComparison, LiveSizes, describe_history, planned, texts
 from specviz.ui.server.service import Service
 from specviz.ui.server.streaming import Update, stream
 from specviz.ui.tabs import controls, forms
@@ -73,10 +77,12 @@ def build(service: Service) -> Offer:
 
 def _answers(service: Service) -> dict[str, Answer]:
     def opened(question: Values) -> comparisons.Comparison:
-        return comparisons.FORMAT.parse(uploaded(question["data"], service.limits))
+        """From the page's events or a saved file, less any drafters that the visitor has `removed`."""
+        comparison = comparison_events.parse(uploaded(question["data"], service.limits))
+        return _remove(comparison, names) if (names := texts(question.get("removed", []))) else comparison
 
     def races(question: Values) -> Any:
-        """Of a comparison that has been cut down to one prompt."""
+        """From the events of one prompt."""
         comparison = opened(question)
         asked, limit = question["lengths"], service.limits.new_tokens
         if (tokens := max((answer.tokens for answer in comparison.answers), default=0)) > limit:
@@ -84,7 +90,7 @@ def _answers(service: Service) -> dict[str, Answer]:
                 f"This answer is too long to play here: {tokens:,} tokens, and this server allows {limit:,}."
             )  # a rebuilt race far outweighs its score
         lengths = {each.name: asked[each.name] for each in comparison.candidates if each.name in asked}
-        return race_views(Playback(comparison), 0, lengths)
+        return race_views(Playback(comparison), comparison.answers[0].prompt, lengths) if comparison.answers else {}
 
     def as_finished(question: Values) -> Any:
         """Without the drafters that were added after it last finished, and so finished again."""
@@ -92,12 +98,11 @@ def _answers(service: Service) -> dict[str, Answer]:
         added = [each.name for each in comparison.candidates if each.name not in (comparison.finished_for or ())]
         if len(added) == len(comparison.candidates):
             raise SpecvizError("This comparison has never finished.")
-        return comparison_view(comparison.without(added))
+        return comparison_view(_remove(comparison, added))
 
     def without_steps(question: Values) -> Any:
         comparison = opened(question)
-        comparison.results = [result.without_steps() for result in comparison.results]
-        return comparisons.FORMAT.document(comparison)
+        return comparisons.FORMAT.document(replace(comparison, results=[r.without_steps() for r in comparison.results]))
 
     shipped = functools.cache(lambda repetitive: comparison_view(recorded.comparison(repetitive)))
     return {
@@ -113,6 +118,7 @@ def _answers(service: Service) -> dict[str, Answer]:
         "recorded_comparison": lambda question: shipped(question.get("name") == recorded.REPETITIVE),
         "comparison": lambda question: comparison_view(opened(question)),
         "comparison_as_finished": as_finished,
+        "comparison_file": lambda question: comparisons.FORMAT.document(opened(question)),
         "comparison_races": races,
         "comparison_without_steps": without_steps,
         "comparison_csv": lambda question: as_csv(
@@ -120,6 +126,16 @@ def _answers(service: Service) -> dict[str, Answer]:
         ),
         "comparison_export": lambda question: exported_view(opened(question), service.limits.new_tokens),
     }
+
+
+def _remove(comparison: comparisons.Comparison, drafts: list[str]) -> comparisons.Comparison:
+    """Unless that finishes it, the other rows stay on the same prompts, and so keep the figures that were on show."""
+    rest = comparison.without(drafts)
+    if not rest.candidates:
+        raise SpecvizError("A comparison needs at least one drafter.")
+    gained = set() if rest.finished else set(Evidence(rest).prompts) - set(Evidence(comparison).prompts)
+    comparison_events.apply(comparison, Event(removal=Removal(drafts, sorted(gained))))
+    return comparison
 
 
 def _ticked(service: Service) -> list[str]:

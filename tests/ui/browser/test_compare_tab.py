@@ -2,13 +2,16 @@
 
 import csv
 import io
+from pathlib import Path
 
 import made_up
 import pytest
 from actions import download, press, unfold, upload
+from places import FIXTURES
 from playwright.sync_api import expect
 from sight import expect_to_read
 
+import specviz
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.figures import times_or_slowdown
 from specviz.prompts import Prompt
@@ -61,7 +64,7 @@ def test_the_tab_opens_on_a_recording_that_can_be_played_and_kept(visit, tmp_pat
     assert page.evaluate("navigator.clipboard.readText()") == figures["recipes"][0]["code"]
 
 
-def test_the_slider_the_filter_and_removing_a_drafter_need_no_server(visit):
+def test_the_slider_the_filter_and_removing_a_drafter_need_no_server(visit, tmp_path):
     page = opened(visit, comparison := twenty_categories())
     page.context.set_offline(True)
     decision, best = page.locator("[data-decision]"), report(comparison)["rows"][0]
@@ -86,6 +89,27 @@ def test_the_slider_the_filter_and_removing_a_drafter_need_no_server(visit):
     expect(names).to_have_count(20)
     expect_to_read(names.last, "<i>last", exactly=True)
 
+    assert vars(specviz.load(download(page, "Download", tmp_path / "events"))) == vars(comparison)
+    expect_to_read(page.locator(".sv-note:visible"), "the browser’s own copy")
+
+
+KEEP = """(text) => import("/specviz/js/page/saved_runs.js").then(({ keep }) => keep(
+    { id: "old", kind: "comparison", title: "Old", detail: "", origin: "Your comparison", time: 1 }, text))"""
+
+
+def test_saved_files_and_event_logs_under_your_runs_open_and_download_as_saved_files(visit):
+    page = visit("?tab=compare")
+    for name in ("comparison-v1.json", "comparison-v2.json", "comparison-events-v1.json"):
+        page.evaluate(KEEP, (FIXTURES / name).read_text(encoding="utf-8"))
+        comparison = specviz.load(FIXTURES / name)
+        press(page, "Your runs")
+        with page.expect_download() as started:
+            press(page.get_by_role("dialog"), "Download")
+        assert vars(comparisons.FORMAT.load(started.value.path())) == vars(comparison)
+        page.get_by_role("dialog").get_by_role("button", name="Old").click()
+        expect_to_read(page.locator(".sv-compared-on"), f"Target {Path(comparison.settings.target).name}")
+        expect(page.locator("[data-draft]")).to_have_count(len(comparison.candidates))
+
 
 def test_exports_carry_the_decision_less_a_removed_drafter_and_are_no_recording(visit, tmp_path):
     page = opened(visit, comparison := twenty_categories())
@@ -106,11 +130,11 @@ def test_exports_carry_the_decision_less_a_removed_drafter_and_are_no_recording(
         expect_to_read(view.locator(".sv-replay"), "Reconstructed")
 
 
-def test_a_row_within_chance_is_no_difference_and_a_sure_gain_below_it_is_advised(visit):
+def test_a_row_within_chance_is_not_known_yet_and_a_sure_gain_below_it_is_advised(visit):
     seconds = {"wild": [1.01, 1.01, 1.01, 3], "steady": [1.6] * 4, "even": [1.95, 2.06, 2.0, 2.02]}
     page = opened(visit, made_up.raced(seconds))
     expect_to_read(page.locator("[data-decision] h2"), "Use steady")
-    expect_to_read(row(page, "even"), "no difference")
+    expect_to_read(row(page, "even"), "not known yet")
     expect(row(page, "even").locator(".is-bad")).to_have_count(0)
     expect(row(page, "even")).not_to_contain_text("slowdown")
 

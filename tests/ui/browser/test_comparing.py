@@ -255,7 +255,7 @@ def test_a_file_is_asked_about_shown_as_read_and_compared_whole(visit, tmp_path)
         page.get_by_role("group", name="As read"), "4 messagessystem Answer in French.user Hiassistant Salut"
     )
     run_until(page, "Compare")
-    expect_to_read(page.locator("[data-decision]"), "No advice yet")
+    expect_to_read(page.locator("[data-decision]"), "Not known yet: one prompt")
     assert list(on_show(page, tmp_path).prompts[0].messages) == messages
 
 

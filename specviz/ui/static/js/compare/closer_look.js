@@ -9,7 +9,7 @@ import { marksOf } from "./drafter_marks.js";
 
 /**
  * @typedef {import("./compared.js").Compared} Compared
- * @typedef {(document: object, lengths: Record<string, unknown>) => Promise<Record<string, any>>} Fetch  run views, by drafter
+ * @typedef {(log: string, lengths: Record<string, unknown>) => Promise<Record<string, any>>} Fetch  run views, by drafter
  */
 
 const SETTLE_MS = 150; // a slider that is being dragged asks for one race, not sixteen
@@ -135,9 +135,9 @@ export class CloserLook {
     const rows = compared.rows(this.#view.choice).filter((row) => this.#isReading || row.draft === this.#playing);
     const lengths = Object.fromEntries(rows.map((row) => [row.draft, row.draft_length]));
     if (compared.races || !this.#fetch) return JSON.parse(compared.races?.[this.#prompt] ?? "{}");
-    const document = compared.documentOf(this.#prompt);
-    const key = JSON.stringify([this.#prompt, lengths, document.scores.length, document.results.length]);
-    if (this.#fetched?.key !== key) this.#fetched = { key, views: this.#fetch(document, lengths) };
+    const log = compared.logOf(this.#prompt);
+    const key = JSON.stringify([this.#prompt, lengths, log.length]);
+    if (this.#fetched?.key !== key) this.#fetched = { key, views: this.#fetch(log, lengths) };
     return this.#fetched.views;
   }
 

@@ -1,50 +1,39 @@
 // A comparison as the server describes it (see ui/views/comparison.py), and the part of it that a reader has chosen.
 
 /**
- * @typedef {{verdict: string, caveats: string[], savings: string | null, draft: string | null, recipes: Recipe[]}} Advice
+ * @typedef {{verdict: string, caveats: string[], savings: string | null, draft: string | null, recipes: Recipe[], so_far?: string[]}} Advice
  * @typedef {{engine: string, code: string | null, note: string | null}} Recipe
- * @typedef {Record<string, any>} Row  see analysis/ranking.py
- * @typedef {Advice & Record<string, any> & {rows: Row[], category: string | null}} Slice  see analysis/report.py
- * @typedef {{head: string, prompts: string, parts: string[], figures: string, races?: Record<string, string>, stream?: string}} View
+ * @typedef {Record<string, any>} Row  see analysis/comparison/ranking.py
+ * @typedef {Advice & Record<string, any> & {rows: Row[], category: string | null}} Slice  see analysis/comparison/report.py
+ * @typedef {[prompt: number | null, text: string]} Events  opaque: only Python reads the text
+ * @typedef {{header: string, prompts: string, events: Events[], state: any, figures: string, races?: Record<string, string>}} View
  * @typedef {{category: string | null, length: number | null, removed: Set<string>}} Choice  a null length is each row's own
  */
 
-const GROWING = ["answers", "scores", "results", "skipped"];
-
 export class Compared {
-  /** @type {Record<string, any[]>} */
-  #lists = Object.fromEntries(GROWING.map((name) => [name, []]));
-  #parts = 0;
-  #stream = "";
+  #view;
   #figures = "";
-  /** @type {any} */
-  head;
-  /** @type {{slices: Slice[], titles: Record<string, string>, columns: string[], form: Record<string, any>}} */
-  figures = { slices: [], titles: {}, columns: [], form: {} };
+  /** @type {{slices: Slice[], titles: Record<string, string>, columns: string[], form: Record<string, any>, words: any}} */
+  figures = { slices: [], titles: {}, columns: [], form: {}, words: {} };
 
   /** @param {View} view */
   constructor(view) {
     /** @type {{prompt: string, category?: string, messages?: object[]}[]} */
     this.prompts = JSON.parse(view.prompts);
-    /** Only an exported page has these, by prompt. Elsewhere the server is asked. */
+    /** Only an exported page has these, by prompt, and it has no events. Elsewhere the server is asked. */
     this.races = view.races;
+    this.#view = view;
     this.take(view);
   }
 
   /** A later view of the same comparison. @param {View} view */
   take(view) {
-    // A job that is asked for again, as when its token has expired, sends its parts from the beginning.
-    if (view.stream && view.stream !== this.#stream) {
-      [this.#stream, this.#parts] = [view.stream, 0];
-      for (const name of GROWING) this.#lists[name] = [];
-    }
-    for (; this.#parts < view.parts.length; this.#parts++) {
-      const part = JSON.parse(view.parts[this.#parts]);
-      for (const name of GROWING) for (const item of part[name]) this.#lists[name].push(item);
-    }
-    this.head = JSON.parse(view.head);
     if (view.figures !== this.#figures) this.figures = JSON.parse(view.figures);
-    this.#figures = view.figures;
+    [this.#view, this.#figures] = [view, view.figures];
+  }
+
+  get state() {
+    return this.#view.state;
   }
 
   get whole() {
@@ -53,12 +42,12 @@ export class Compared {
 
   /** In the order in which they were chosen. @returns {string[]} */
   get drafts() {
-    return this.head.candidates.map((/** @type {{name: string}} */ { name }) => name);
+    return this.state.drafts;
   }
 
   /** The indexes of the prompts that have a race to look at. @returns {number[]} */
   get playable() {
-    return this.races ? Object.keys(this.races).map(Number) : this.#lists.answers.map(({ prompt }) => prompt);
+    return this.races ? Object.keys(this.races).map(Number) : this.state.answered;
   }
 
   /** @param {Choice} choice */
@@ -70,9 +59,7 @@ export class Compared {
   rows(choice) {
     const { length, removed } = choice;
     const left = this.slice(choice).rows.filter((row) => !removed.has(row.draft));
-    if (length === null) return left;
-    const absent = { draft_length: length, speedup: null, speedup_interval: null, tokens_per_pass: null, raced: false };
-    return left.map((row) => ({ ...row, ...(row.by_length[length] ?? absent) }));
+    return length === null ? left : left.map((row) => ({ ...row, ...row.by_length[length] }));
   }
 
   /** Null while it is being measured, if the best row was removed. @param {Choice} choice @returns {Advice | null} */
@@ -87,30 +74,15 @@ export class Compared {
     return { ...best.advice, caveats: [...tie, ...best.advice.caveats] };
   }
 
-  /**
-   * The saved-comparison format. Without some drafters it still gives the rest the figures that are on show: it counts
-   * those that were tried, and leaves out a prompt that they had not finished.
-   * @param {Set<string>} [removed]
-   */
-  document(removed = new Set()) {
-    const gone = this.whole.rows.filter(({ draft, error }) => removed.has(draft) && !error);
-    const finished = gone
-      .filter((row) => row.scored)
-      .map((row) => new Set(this.#lists.scores.filter(({ draft }) => draft === row.draft).map(({ prompt }) => prompt)));
-    const lists = Object.fromEntries(
-      GROWING.map((name) => [name, this.#lists[name].filter(({ draft }) => !removed.has(draft))]),
-    );
-    lists.scores = lists.scores.filter(({ prompt }) => finished.every((prompts) => prompts.has(prompt)));
-    const candidates = this.head.candidates.filter((/** @type {{name: string}} */ { name }) => !removed.has(name));
-    const tried = gone.length ? { removed: (this.head.removed ?? 0) + gone.length } : {};
-    return { ...this.head, ...lists, ...tried, candidates, prompts: this.prompts };
+  /** The event log as text, for Python to reduce: see record/comparison_events.py. */
+  log(prompts = this.#view.prompts, events = this.#view.events) {
+    return `${this.#view.header.slice(0, -1)},"prompts":${prompts},"events":[${events.map(([, text]) => text)}]}`;
   }
 
-  /** The same for one prompt alone, which is all that the server needs to play it. @param {number} index */
-  documentOf(index) {
-    const own = (/** @type {string} */ name) =>
-      this.#lists[name].filter(({ prompt }) => prompt === index).map((item) => ({ ...item, prompt: 0 }));
-    const lists = GROWING.map((name) => [name, own(name)]);
-    return { ...this.head, ...Object.fromEntries(lists), prompts: [this.prompts[index]] };
+  /** Only the part of it that one prompt's races need, since the whole may take megabytes. @param {number} index */
+  logOf(index) {
+    const prompts = [...Array(index).fill({ prompt: "" }), this.prompts[index]];
+    const events = this.#view.events.filter(([prompt]) => prompt === null || prompt === index);
+    return this.log(JSON.stringify(prompts), events);
   }
 }

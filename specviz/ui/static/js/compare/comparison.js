@@ -1,8 +1,7 @@
 // A comparison on show, in the tab or in an exported page: the decision, the ranking, and the rest one click away.
 
 import { button, choices, el, fill } from "../lib/dom.js";
-import { counted, whole } from "../lib/figures.js";
-import { shortName } from "../lib/format.js";
+import { whole } from "../lib/figures.js";
 import { explained } from "../lib/terms.js";
 import { CloserLook } from "./closer_look.js";
 import { Compared } from "./compared.js";
@@ -133,47 +132,31 @@ export class ComparisonView {
   }
 
   /** @param {Compared} compared */
-  #drawSource({ head: { settings, setup, finished }, prompts, whole: { hardware } }) {
-    const precision = setup && setup.quantization !== "none" ? ` (${setup.quantization})` : "";
-    const conditions = [
-      settings.temperature > 0 && `Temperature ${settings.temperature}, seed ${settings.seed}`,
-      settings.lenience < 1 && `Lenience ${settings.lenience}`,
-      settings.raw && "Raw prompts",
-    ];
-    const work = `${counted(prompts.length, "prompt")}, up to ${counted(settings.max_new_tokens, "token")} each`;
+  #drawSource({ state }) {
     fill(
       this.#source,
       el("b.sv-badge", this.#origin),
-      !finished && !this.#live && el("b.sv-tag.is-bad", "Stopped"),
-      conditions.map((text) => text && el("b.sv-tag", text)),
-      el("span", `Target ${shortName(settings.target)}${precision}${hardware ? ` on ${hardware}` : ""}: ${work}`),
+      !state.finished && !this.#live && el("b.sv-tag.is-bad", "Stopped"),
+      state.conditions.map((/** @type {string} */ text) => el("b.sv-tag", text)),
+      el("span", state.about),
     );
   }
 
   /** @param {Compared} compared */
   #drawDecision(compared) {
     const advice = compared.advice(this.choice);
-    const { prompts, asked } = compared.whole;
+    const { measuring, undecided } = compared.figures.words;
     const short = (/** @type {string} */ sentence) => withShortNames(compared, sentence);
-    if (!this.#live && !advice) {
-      const why = "This comparison was cut off before that could be worked out. Reopen it from Your runs.";
-      fill(this.#decision, el("h2", "No decision among these drafters."), el("p.sv-quiet", why));
-      return;
-    }
     if (this.#live || !advice) {
-      const isRanked = advice && prompts === asked;
-      const headline = isRanked
-        ? `So far: ${short(advice.verdict)}`
-        : `Measuring: ${whole(prompts)} of ${whole(asked)} prompts.`;
-      const next = isRanked ? "The leaders are being raced to confirm it." : "The decision comes when all are scored.";
-      fill(this.#decision, el("h2", headline), el("p.sv-quiet", next));
+      const [headline, next] = this.#live ? (advice?.so_far ?? measuring) : undecided;
+      fill(this.#decision, el("h2", short(headline)), el("p.sv-quiet", next));
       return;
     }
-    const { category } = compared.slice(this.choice);
-    const carryOn = !compared.head.finished && !this.awaited.length && this.#hooks.carryOn?.();
+    const { scope } = compared.slice(this.choice);
+    const carryOn = !compared.state.finished && !this.awaited.length && this.#hooks.carryOn?.();
     fill(
       this.#decision,
-      category !== null && el("p.sv-quiet", `For “${category}” alone:`),
+      scope && el("p.sv-quiet", scope),
       el("h2", short(advice.verdict)),
       advice.savings && el("p", explained(advice.savings)),
       advice.caveats.length > 0 &&
@@ -188,12 +171,9 @@ export class ComparisonView {
   /** @param {Compared} compared */
   #drawControls(compared) {
     const { length, removed, category } = this.choice;
-    const rows = compared.rows({ ...this.choice, length: null });
-    const best = rows.some((row) => row.suggested_length) ? "each one’s own" : "each one’s best";
-    const own = compared.head.best_length ? best : `${compared.head.settings.draft_length}, as run`;
-    this.#length.textContent = length === null ? own : String(length);
+    this.#length.textContent = String(length ?? compared.slice(this.choice).own_length);
     this.#slider.ariaValueText = this.#length.textContent;
-    const { slices } = compared.figures;
+    const { slices, words } = compared.figures;
     const option = (/** @type {import("./compared.js").Slice} */ slice) =>
       el("option", { value: slice.category ?? "" }, `${slice.category ?? "All"} (${whole(slice.prompts)})`);
     // While it grows it has figures only for the whole, and the category waits for the rest.
@@ -204,10 +184,9 @@ export class ComparisonView {
     this.#categories.disabled = this.#live;
     const restore = (/** @type {string} */ draft) =>
       button(`Restore ${marksOf(compared, draft).name}`, () => this.#toggle(draft, true));
-    const elsewhere =
-      length === null ? "" : ` These figures are at a draft length of ${length}; the decision names its own.`;
-    const waiting = this.#live && category !== null ? " Until it has finished, they are for all categories." : "";
-    fill(this.#footnote, el("span", `Click a row to play its race.${elsewhere}${waiting}`), [...removed].map(restore));
+    const unfiltered = this.#live && category !== null && words.unfiltered;
+    const notes = ["Click a row to play its race.", length && words.at_length[length], unfiltered];
+    fill(this.#footnote, el("span", notes.filter(Boolean).join(" ")), [...removed].map(restore));
   }
 
   /** @param {Compared} compared */

@@ -43,7 +43,7 @@ export function byCategory(compared, choice, play) {
   );
   const heading = (/** @type {import("./compared.js").Row} */ row) => [
     marksOf(compared, row.draft).key(),
-    el("div", `${row.raced ? "raced" : "predicted"} at ${row.draft_length}`),
+    el("div", row.stands),
   ];
   return el(
     ".sv-card.sv-by-category",

@@ -1,7 +1,6 @@
 // The one table: a row for each drafter, with its speed-up and interval drawn on a shared scale.
 
 import { button, el, fill } from "../lib/dom.js";
-import { fixed, gigabytes, percent, times, timesOrSlowdown } from "../lib/figures.js";
 import { hint } from "../lib/terms.js";
 import { marksOf } from "./drafter_marks.js";
 
@@ -26,8 +25,6 @@ const HEADINGS = [
 
 /** @type {Record<string, string>} */
 const TONES = { faster: "is-good", slower: "is-bad", same: "is-unsure", unknown: "is-unsure" };
-/** @type {Record<string, string>} */
-const DOUBTS = { same: "the same", unknown: "not known yet" };
 
 export class Ranking {
   #body = el("tbody");
@@ -73,7 +70,7 @@ export class Ranking {
         "tr",
         { "data-draft": draft },
         el("th", { scope: "row" }, name),
-        absent("sv-quiet", "Being scored…"),
+        absent("sv-quiet", compared.figures.words.awaited),
         el("td"),
       ),
     );
@@ -90,6 +87,7 @@ export class Ranking {
    */
   #row(compared, row, scale, live, removable) {
     const { name, colour, key } = marksOf(compared, row.draft);
+    const words = { ...row.words, ...(live && row.words.live) };
     const remove = (/** @type {Event} */ event) => {
       event.stopPropagation();
       this.#actions.remove(row.draft);
@@ -102,7 +100,7 @@ export class Ranking {
         onclick: row.error ? () => {} : () => this.#actions.play(row.draft),
       },
       el("th", { scope: "row" }, el("button", { type: "button", title: `Play a race with ${row.draft}` }, key())),
-      row.speedup === null ? withoutSpeed(row, live) : figures(row, scale, live, compared.whole.busy),
+      row.speedup === null ? withoutSpeed(row, words) : figures(row, words, scale),
       el("td.sv-remove", removable && button("×", remove, { "aria-label": `Remove ${name}` })),
     );
   }
@@ -111,56 +109,33 @@ export class Ranking {
 /** @param {string} tone @param {string} text */
 const absent = (tone, text) => el(`td.sv-absent.${tone}`, { colspan: HEADINGS.length }, text);
 
-/** Answers from a server give a score, and no times. @param {Row} row @param {boolean} live */
-function withoutSpeed({ error, tokens_per_pass: tokens, draft_length: length }, live) {
-  if (error) return absent("is-bad", error);
-  if (!tokens) return absent("sv-quiet", live ? "Waiting" : "No result");
-  return absent("sv-untimed", `Acceptance length ${fixed(tokens, 2)} at a draft length of ${length}; not timed`);
-}
+/** Answers from a server give a score, and no times. @param {Row} row @param {any} words */
+const withoutSpeed = ({ error, tokens_per_pass: tokens }, words) =>
+  error ? absent("is-bad", error) : absent(tokens ? "sv-untimed" : "sv-quiet", words.absent);
 
-/** @param {Row} row @param {number[]} scale @param {boolean} live @param {boolean} busy */
-function figures(row, scale, live, busy) {
-  const labelled = (/** @type {number} */ at, /** @type {unknown} */ content) =>
-    el("td.sv-detail", el("span.sv-cell-name", `${HEADINGS[at][0]} `), content);
-  const worded = DOUBTS[row.outcome] ? times : timesOrSlowdown;
-  const doubt = `Raced at this length. ${row.suggested_length} may do better, and was not raced.`;
+/** @param {Row} row @param {any} words  see `_row_words` in ui/views/comparison.py @param {number[]} scale */
+function figures(row, words, scale) {
+  const detail = (/** @type {string} */ text, /** @type {number} */ at) => {
+    const [name] = HEADINGS[at + 2];
+    const content = name === "Draft length" && words.as_raced ? hint(words.as_raced[0], words.as_raced[1]) : text;
+    return el("td.sv-detail", el("span.sv-cell-name", `${name} `), content);
+  };
   return [
-    el(
-      `td.sv-lead.${TONES[row.outcome]}`,
-      worded(row.speedup),
-      DOUBTS[row.outcome] && el("small", DOUBTS[row.outcome]),
-    ),
-    el("td.sv-interval", interval(row, scale)),
-    labelled(2, fixed(row.tokens_per_pass, 2)),
-    labelled(3, percent(row.agreement)),
-    labelled(4, row.decode_speedup ? worded(row.decode_speedup) : "n/a"),
-    labelled(
-      5,
-      row.raced && row.suggested_length ? hint(`${row.draft_length}, as raced`, doubt) : String(row.draft_length),
-    ),
-    labelled(6, row.extra_bytes ? `+${gigabytes(row.extra_bytes)}` : "none"),
-    el("td.sv-detail", busy ? "Estimated" : basis(row, live)),
+    el(`td.sv-lead.${TONES[row.outcome]}`, words.speedup, words.doubt && el("small", words.doubt)),
+    el("td.sv-interval", el("div", whisker(row, scale), el("span.sv-quiet", words.interval))),
+    ...words.details.map(detail),
+    el("td.sv-detail", words.basis, words.error && [", ", el("span.sv-quiet", words.error)]),
   ];
 }
 
-/** @param {Row} row @param {boolean} live */
-function basis({ raced, prediction_error: error, raced_prompts: begun }, live) {
-  if (!raced) return live && begun ? "Predicted, being raced" : "Predicted";
-  if (error === null) return "Raced";
-  const off = `prediction ${percent(Math.abs(error))} ${error < 0 ? "low" : "high"}`;
-  return ["Raced, ", el("span.sv-quiet", error ? off : "as predicted")];
-}
-
 /** @param {Row} row @param {number[]} scale */
-function interval({ speedup, speedup_interval: bounds, raced }, [low, high]) {
+function whisker({ speedup, speedup_interval: bounds, raced }, [low, high]) {
   const at = (/** @type {number} */ value) => `${(100 * (Math.min(value, high) - low)) / (high - low)}%`;
-  const drawing = el(
+  return el(
     `span.sv-whisker${raced ? "" : ".is-predicted"}`,
     { "aria-hidden": "true" },
     el("i.sv-even", { style: `left:${at(1)}` }),
     bounds && el("i.sv-span", { style: `left:${at(bounds[0])};right:calc(100% - ${at(bounds[1])})` }),
     el("i.sv-estimate", { style: `left:${at(speedup)}` }),
   );
-  const words = bounds ? `${fixed(bounds[0], 2)} to ${fixed(bounds[1], 2)}` : "no interval";
-  return el("div", drawing, el("span.sv-quiet", words));
 }

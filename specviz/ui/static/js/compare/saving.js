@@ -5,42 +5,62 @@ import { download, toBase64 } from "../page/bytes.js";
 import { addressWith, copyLink, holding } from "../page/copy_link.js";
 import { ask } from "../page/server.js";
 
-/** The server keeps nothing, so a question about a comparison brings it along. @param {string} what @param {object} document */
-export const askAbout = async (what, document, details = {}) =>
-  ask(what, { data: await toBase64(new Blob([JSON.stringify(document)])), ...details });
+const FILE = "specviz-comparison.json";
+const AS_KEPT =
+  "This is the browser’s own copy, with every drafter. Both “Open a comparison” and specviz replay open it.";
+
+/** The server keeps nothing, so a question about a comparison brings its events. @param {string} what @param {string} log */
+export const askAbout = async (what, log, details = {}) =>
+  ask(what, { data: await toBase64(new Blob([log])), ...details });
+
+/**
+ * Python makes the saved file. If it cannot be reached, the log is downloaded, so that nothing is lost.
+ * @param {string} log @param {import("../page/status.js").Status} status
+ */
+export async function downloadSaved(log, status, details = {}) {
+  try {
+    download(FILE, JSON.stringify(await askAbout("comparison_file", log, details)));
+  } catch (error) {
+    download(FILE, log);
+    status.note(`${/** @type {Error} */ (error).message} ${AS_KEPT}`);
+  }
+}
 
 /**
  * @param {import("../page/host.js").Host} host @param {import("../page/results.js").Results} results
  * @param {import("./comparison.js").ComparisonView} view @param {import("../page/status.js").Status} status
  */
 export function saving(host, results, view, status) {
-  /** @param {(document: object) => unknown} action */
-  const withDocument = (action) => () => {
-    const document = view.compared?.document(view.choice.removed);
-    return document ? status.attempt(() => action(document)) : status.note("There is no comparison yet.");
+  const removed = () => [...view.choice.removed];
+  /** @param {(log: string) => unknown} action */
+  const withLog = (action) => () => {
+    const log = view.compared?.log();
+    return log ? status.attempt(() => action(log)) : status.note("There is no comparison yet.");
   };
-  const save = withDocument((document) => download("specviz-comparison.json", JSON.stringify(document)));
-  const exportCsv = withDocument(async (document) => {
+  const save = withLog((log) => downloadSaved(log, status, { removed: removed() }));
+  const exportCsv = withLog(async (log) => {
     const shown = { category: view.compared?.slice(view.choice).category, length: view.choice.length };
-    download("specviz-comparison.csv", await askAbout("comparison_csv", document, shown));
+    download("specviz-comparison.csv", await askAbout("comparison_csv", log, { ...shown, removed: removed() }));
   });
-  const exportPage = withDocument(async (document) => {
+  const exportPage = withLog(async (log) => {
     const origin = results.source?.recording ? "Recording" : "Exported comparison";
-    const comparison = await askAbout("comparison_export", document);
+    const comparison = await askAbout("comparison_export", log, { removed: removed() });
     download("specviz-comparison.html", await host.offlinePage({ comparison, origin }));
   });
-  /** Without its races' steps it keeps every figure, and they are rebuilt from the scores. @param {object} document */
-  async function link(document) {
-    const [recording, address] = [results.source?.recording, addressWith({ tab: "compare" })];
+  /** Without its races' steps it keeps every figure, and they are rebuilt from the scores. @param {string} log */
+  async function link(log) {
+    const [recording, details] = [results.source?.recording, { removed: removed() }];
     if (recording && !view.choice.removed.size) return { link: addressWith({ tab: "compare", comparison: recording }) };
-    const whole = await holding(address, "comparison", document);
+    const linkTo = async (/** @type {string} */ what) =>
+      holding(addressWith({ tab: "compare" }), "comparison", await askAbout(what, log, details));
+    const whole = await linkTo("comparison_file");
     if (whole) return { link: whole };
     const lacks =
       "To fit, it leaves out the steps of the races: every figure stays, but the races play as reconstructed.";
-    return { link: await holding(address, "comparison", await askAbout("comparison_without_steps", document)), lacks };
+    return { link: await linkTo("comparison_without_steps"), lacks };
   }
   const [copy, byHand] = copyLink("comparison", status, exportPage, async () =>
-    view.compared ? link(view.compared.document(view.choice.removed)) : undefined,
+    view.compared ? link(view.compared.log()) : undefined,
   );
   return el(
     ".sv-choices.sv-folded",

@@ -1,7 +1,6 @@
 // Keeps the form, the comparison on show and the job in step. While the form still describes the visitor's own
 // comparison, its drafters' boxes act on that comparison: a tick adds a row, and a cleared box hides one.
 
-import { counted } from "../lib/figures.js";
 import { asHeld } from "../page/form.js";
 import { jobs } from "../page/jobs.js";
 import { Results } from "../page/results.js";
@@ -13,7 +12,7 @@ import { DrafterPicker } from "./drafter_picker.js";
 import { HistoryPicker } from "./history_picker.js";
 import { describe, liveComparison, OWN } from "./live_comparison.js";
 import { PromptPicker } from "./prompt_picker.js";
-import { askAbout } from "./saving.js";
+import { askAbout, downloadSaved } from "./saving.js";
 import { Sizes } from "./sizes.js";
 
 /** @typedef {import("../page/form.js").Values} Values */
@@ -42,7 +41,7 @@ export class Workspace {
     this.prompts = new PromptPicker(host, "compare");
     this.history = new HistoryPicker(host);
     this.view = new ComparisonView({
-      fetchRaces: (document, lengths) => askAbout("comparison_races", document, { lengths }),
+      fetchRaces: (log, lengths) => askAbout("comparison_races", log, { lengths }),
       ontoggle: (draft, wanted) => this.#toggled(draft, wanted),
       carryOn: () => (this.results.source?.kept ? () => this.#extend(this.view.drafts) : null),
     });
@@ -52,6 +51,7 @@ export class Workspace {
       status: this.status,
       describe: (opened) => describe(new Compared(opened)),
       draw: (opened, origin, source) => this.#opened(new Compared(opened), origin, Boolean(source.kept)),
+      save: (log) => downloadSaved(log, this.status),
     });
     jobs.addEventListener("change", () => {
       if (jobs.busy) return;
@@ -136,9 +136,9 @@ export class Workspace {
     const isDue = () =>
       this.view.compared === compared &&
       !(jobs.busy && jobs.job?.kind === "compare") &&
-      this.view.drafts.every((draft) => compared?.head.finished_for?.includes(draft));
-    if (!compared || compared.head.finished || !isDue()) return;
-    const finished = await askAbout("comparison_as_finished", compared.document()).catch(() => null);
+      this.view.drafts.every((draft) => compared?.state.finished_for.includes(draft));
+    if (!compared || compared.state.finished || !isDue()) return;
+    const finished = await askAbout("comparison_as_finished", compared.log()).catch(() => null);
     if (!finished || !isDue()) return;
     this.#isRevising = true;
     this.results.revise(finished); // which draws it before it returns
@@ -164,8 +164,7 @@ export class Workspace {
   /** Adds to the comparison on show, which keeps all that it has measured. @param {string[]} drafts */
   #extend(drafts) {
     const compared = /** @type {Compared} */ (this.view.compared);
-    const earlier = JSON.stringify(compared.document());
-    this.#run({ drafts, earlier }, Math.max(1, compared.whole.prompts), () => {});
+    this.#run({ drafts, earlier: compared.log() }, Math.max(1, compared.whole.prompts), () => {});
     this.view.expect(drafts.filter((draft) => !compared.drafts.includes(draft)));
   }
 
@@ -181,13 +180,9 @@ export class Workspace {
       isFirst = false;
       if (this.#isOfForm()) this.view.keepOnly(this.drafters.ticked);
     };
-    /** @param {{answers: number}} reused */
-    const onfinish = ({ answers }) => {
-      if (answers && !known)
-        this.status.note(`${counted(answers, "answer")} came from earlier runs. All times are new.`);
-    };
+    const note = (/** @type {string} */ text) => this.status.note(text);
     this.sizes.hide();
-    this.results.run(liveComparison({ ...values, history: this.history.file }, this.view, show, onfinish, known));
+    this.results.run(liveComparison({ ...values, history: this.history.file }, this.view, show, note, known));
     this.#pending = { values, known, onshow };
   }
 }

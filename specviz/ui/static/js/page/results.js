@@ -2,7 +2,7 @@
 // result is kept as it grows, and a reload returns to whichever was on show.
 
 import { Throttle } from "../lib/throttle.js";
-import { toBase64 } from "./bytes.js";
+import { download, toBase64 } from "./bytes.js";
 import { jobs } from "./jobs.js";
 import { newId, recall, remember } from "./memory.js";
 import * as savedRuns from "./saved_runs.js";
@@ -11,7 +11,7 @@ import { ask } from "./server.js";
 /**
  * @typedef {{kept?: string, recording?: string, link?: string}} Source  enough to show a result again
  * @typedef {() => Promise<{view: any, origin: string}>} Load
- * @typedef {{title: string, detail: string, partial: boolean, document: object}} Description
+ * @typedef {{title: string, detail: string, partial: boolean, document: object | string}} Description
  * @typedef {object} Live  a job's result, as its tab gathers and draws it
  * @property {string} kind  one of the server's jobs
  * @property {string} doing  such as "Racing"
@@ -23,6 +23,9 @@ import { ask } from "./server.js";
  */
 
 const NOT_KEPT = "This browser would not keep the result: its storage is full or turned off. Download it to keep it.";
+
+/** @param {object | string} document */
+const asText = (document) => (typeof document === "string" ? document : JSON.stringify(document));
 
 /** Fires "change" when another result is put on show. */
 export class Results extends EventTarget {
@@ -44,14 +47,16 @@ export class Results extends EventTarget {
    * @param {import("./status.js").Status} options.status
    * @param {(view: any, origin: string, source: Source) => void} options.draw
    * @param {(view: any) => Description} options.describe
+   * @param {(text: string) => unknown} [options.save]  downloads a result, given the text that was kept
    */
-  constructor({ tab, kind, status, draw, describe }) {
+  constructor({ tab, kind, status, draw, describe, save = (text) => download(`specviz-${kind}.json`, text) }) {
     super();
     this.#tab = tab;
     this.#status = status;
     this.#draw = draw;
     this.kind = kind;
     this.describe = describe;
+    this.save = save;
   }
 
   /** What was on show before a reload. @returns {Source | null} */
@@ -134,7 +139,7 @@ export class Results extends EventTarget {
       doing: live.doing,
       values: live.values,
       tab: this.#tab,
-      soFar: () => (taken ? { earlier: JSON.stringify(live.describe().document) } : {}),
+      soFar: () => (taken ? { earlier: asText(live.describe().document) } : {}),
       onview: (view) => {
         taken = true;
         if (!live.take(view)) return;
@@ -172,6 +177,6 @@ export class Results extends EventTarget {
   /** @param {string} id @param {string} origin @param {number} time @param {Description} description */
   async #keep(id, origin, time, { title, detail, partial, document }) {
     const entry = { id, kind: this.kind, origin, time, title: title.slice(0, 300), detail, partial };
-    await savedRuns.keep(entry, JSON.stringify(document)).catch(() => this.#status.note(NOT_KEPT));
+    await savedRuns.keep(entry, asText(document)).catch(() => this.#status.note(NOT_KEPT));
   }
 }

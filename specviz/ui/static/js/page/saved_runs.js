@@ -1,4 +1,5 @@
-// The visitor's recent results, in their own browser. Each is kept in its saved format, which every release opens.
+// The visitor's recent results, in their own browser. Each is kept in a versioned format that later releases open:
+// its saved file or, for a comparison, its event log.
 
 /**
  * @typedef {object} Entry

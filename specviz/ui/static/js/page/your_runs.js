@@ -1,7 +1,6 @@
 // The "Your runs" button, and the list that it opens. The button appears with the first result.
 
 import { button, el, fill } from "../lib/dom.js";
-import { download } from "./bytes.js";
 import * as savedRuns from "./saved_runs.js";
 
 /** @param {import("./results.js").Results} results */
@@ -29,7 +28,7 @@ export function yourRuns(results) {
   }
 
   /** @param {savedRuns.Entry} entry */
-  function row({ id, kind, title, detail, origin, partial, time }) {
+  function row({ id, title, detail, origin, partial, time }) {
     const node = el("li");
     const when = new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
     const state = id === results.growing ? "under way" : partial && "stopped before the end";
@@ -39,7 +38,7 @@ export function yourRuns(results) {
     };
     const save = async () => {
       const kept = await savedRuns.load(id);
-      if (kept) download(`specviz-${kind}.json`, kept.text);
+      if (kept) results.save(kept.text);
     };
     // A deleted row keeps its place and height, so that a second click cannot fall on the next one.
     const remove = async () => {

@@ -1,0 +1,122 @@
+"""How a comparison changes: an append-only list of events, and the one reducer that applies them.
+
+A measurement emits the events, a worker sends them to the server, and the page keeps them without reading them.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Self
+
+from specviz.host.busy import NOTE as BUSY_NOTE
+from specviz.prompts import Prompt
+from specviz.record.comparison import FORMAT, MOST_DRAFTERS, MOST_NOTES, Candidate, Comparison, GivenHistory, Skipped
+from specviz.record.formats import Format
+from specviz.record.results import Result
+from specviz.record.run import Items, Setup
+from specviz.record.scores import Answer, Score
+
+
+@dataclass(frozen=True)
+class Conditions:
+    setup: Setup | None = None
+    identity: str | None = None
+    history: GivenHistory | None = None
+
+
+@dataclass(frozen=True)
+class Removal:
+    drafts: Items[str]
+    unscored: Items[int]  # prompts that those drafters had not finished, whose other scores are dropped too
+
+
+@dataclass(frozen=True)
+class Event:
+    """One change, named by the field that is set."""
+
+    conditions: Conditions | None = None  # the target was loaded
+    drafter: Candidate | None = None  # it was loaded, or it failed
+    notes: Items[str] | None = None
+    answer: Answer | None = None
+    cached: bool | None = None  # with an answer that came from the cache
+    score: Score | None = None
+    results: Items[Result] | None = None  # on one prompt
+    skipped: Skipped | None = None
+    busy: bool | None = None
+    finished: bool | None = None
+    removal: Removal | None = None
+
+    @property
+    def prompt(self) -> int | None:
+        """None if it concerns the whole comparison."""
+        item = self.results[0] if self.results else self.answer or self.score or self.skipped
+        return item.prompt if item else None
+
+
+def apply(comparison: Comparison, event: Event) -> None:
+    """Nothing else changes a comparison. Only the lists of results grow in place, so copies may share the rest."""
+    match event:
+        case Event(conditions=Conditions() as conditions):
+            vars(comparison).update(vars(conditions))
+        case Event(drafter=Candidate() as drafter):
+            comparison.candidates = [drafter if each.name == drafter.name else each for each in comparison.candidates]
+        case Event(notes=list(notes)):
+            comparison.notes = list(dict.fromkeys([*comparison.notes, *notes]))[:MOST_NOTES]
+        case Event(answer=Answer() as answer):
+            comparison.answers.append(answer)
+        case Event(score=Score() as score):
+            comparison.scores.append(score)
+        case Event(results=list(results)):
+            comparison.results.extend(results)
+        case Event(skipped=Skipped() as skipped):
+            comparison.skipped.append(skipped)
+        case Event(busy=bool(busy)):
+            others = [note for note in comparison.notes if note != BUSY_NOTE]
+            comparison.busy, comparison.notes = busy or None, [*[BUSY_NOTE] * busy, *others][:MOST_NOTES]
+        case Event(finished=True):
+            comparison.finished = True
+        case Event(removal=Removal() as removal):
+            rest, unscored = comparison.without(removal.drafts), set(removal.unscored)
+            vars(comparison).update(vars(rest), scores=[each for each in rest.scores if each.prompt not in unscored])
+
+
+@dataclass
+class EventLog:
+    start: Comparison  # with no prompts and no results
+    prompts: Items[Prompt]
+    events: Items[Event]
+
+    @classmethod
+    def of(cls, comparison: Comparison) -> Self:
+        """A log that reduces to `comparison`."""
+        events = [
+            *(Event(answer=answer) for answer in comparison.answers),
+            *(Event(score=score) for score in comparison.scores),
+            *(Event(results=list(group)) for _, group in groupby(comparison.results, lambda result: result.prompt)),
+            *(Event(skipped=skipped) for skipped in comparison.skipped),
+        ]
+        return cls(_without_results(comparison, []), comparison.prompts, events)
+
+    def reduced(self) -> Comparison:
+        comparison = _without_results(self.start, self.prompts)
+        for event in self.events:
+            apply(comparison, event)
+        return comparison
+
+
+def _without_results(comparison: Comparison, prompts: list[Prompt]) -> Comparison:
+    return replace(comparison, prompts=prompts, answers=[], scores=[], results=[], skipped=[])
+
+
+def _fault(log: EventLog) -> str | None:
+    """The checks that come before the reduction keep its time linear."""
+    if sum(event.removal is not None for event in log.events) > MOST_DRAFTERS:
+        return "it removes more drafters than a comparison can have."
+    return FORMAT.fault(log.start) or FORMAT.fault(log.reduced())
+
+
+LOG_FORMAT = Format("comparison-events", EventLog, _fault)
+
+
+def parse(data: bytes) -> Comparison:
+    """From an event log or a saved file. Both get the same checks."""
+    return LOG_FORMAT.parse(data).reduced() if LOG_FORMAT.claims(data) else FORMAT.parse(data)
