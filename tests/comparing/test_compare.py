@@ -2,6 +2,7 @@
 
 import csv
 import math
+import pickle
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -16,6 +17,7 @@ from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.run.summary import summarize
 from specviz.comparing import measure, writer
 from specviz.comparing.answer_cache import TIMED_PROMPTS, AnswerCache
+from specviz.comparing.leases import LeasedMeasurement
 from specviz.comparing.plan import plan
 from specviz.comparing.resume import carried_on
 from specviz.drafters.history import History
@@ -244,6 +246,22 @@ def test_with_no_time_to_spare_each_turn_does_one_prompt_and_nothing_twice():
         and work == {"answer": 3, "lookup": 3, BLURRED: 3, "race": 6}
         and len(raced_speedups(comparison)) == 2
     )
+
+
+def test_leases_in_another_process_are_followed_by_their_events():
+    class ShortLeases:
+        count = 0
+
+        def run_on_device(self, task, size):
+            self.count += 1
+            for message in pickle.loads(pickle.dumps(task))(tiny.BACKEND, 0):
+                yield pickle.loads(pickle.dumps(message))
+
+    comparison, host = planned(["lookup"], "ab", max_new_tokens=4), ShortLeases()
+    leased = LeasedMeasurement(comparison, host)
+    events.finish(leased.run())
+    assert (host.count, len(comparison.scores), len(comparison.results)) == (4, 2, 4)
+    assert comparison.finished and leased.log.reduced() == comparison == reopened(comparison)
 
 
 def test_an_answer_that_the_file_had_no_room_for_is_written_again_and_must_match():
