@@ -154,7 +154,7 @@ LONG = {"prompts": {"text": "\n".join("abcdefgh")}, "max_new_tokens": 16, "confi
 
 def test_a_comparison_that_runs_out_of_calls_says_so_and_keeps_what_it_has(slow_space):
     space = slow_space
-    space.new_day(seconds=40, runs=1)
+    space.new_day(seconds=120, runs=1)  # enough for a first call, which also compiles
     last = space.compare(**LONG)
     assert "runs limit" in last["status"]["text"] and not last["status"]["expired"]
     assert json.loads(last["view"]["figures"])["slices"][0]["prompts"] > 1

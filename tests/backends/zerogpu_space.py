@@ -41,10 +41,10 @@ from specviz.host import busy  # noqa: E402
 
 busy.MOST_LOST = float("inf")
 
-# To a comparison steps come at the preset's 40 a second, whatever this machine's pace.
+# To a comparison steps come at the preset's rate, whatever this machine's pace.
 steps, step = [], Decoder.step
 Decoder.step = lambda decoder: steps.append(1) or step(decoder)
-measure.time = SimpleNamespace(monotonic=lambda: len(steps) / 40)
+measure.time = SimpleNamespace(monotonic=lambda: len(steps) / demo.service.backend._tokens_per_second)
 
 load.load_network = None  # all must have loaded at start-up
 print(demo.launch(prevent_thread_lock=True, quiet=True)[1], os.getpid(), flush=True)
