@@ -72,7 +72,7 @@ def _none(draft_bytes: int | None, basis: str) -> Savings:
 
 def _not_known(draft_bytes: int | None) -> Savings:
     memory, memory_words = _memory(draft_bytes)
-    one, many, users = "the wait for one answer", f"the wait for {MANY_ANSWERS:,} like it", "how many users it pays for"
+    one, many, users = "waiting for one answer", f"waiting for {MANY_ANSWERS:,} like it", "how many users it pays for"
     waits = [Saving("Not known yet", caption, "unknown") for caption in (one, many, users)]
     sentence = f"Speculation may shorten the wait or lengthen it, which one such race cannot tell{memory_words}."
     return Savings(sentence, [*waits[:2], memory, waits[2]], [])

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import pickle
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -14,9 +15,12 @@ from specviz import SpecvizError
 from specviz.analysis.comparison.playback import Playback
 from specviz.analysis.comparison.report import as_csv, report
 from specviz.analysis.run.summary import summarize
-from specviz.comparing import measure, timings, writer
-from specviz.comparing.answer_cache import AnswerCache
-from specviz.comparing.plan import carried_on, plan
+from specviz.comparing import measure, writer
+from specviz.comparing.answer_cache import TIMED_PROMPTS, AnswerCache
+from specviz.comparing.leases import LeasedMeasurement
+from specviz.comparing.plan import plan
+from specviz.comparing.resume import carried_on
+from specviz.drafters.history import History
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.jobs.preview import preview
 from specviz.host import busy, files
@@ -24,6 +28,7 @@ from specviz.prompts import Prompt
 from specviz.record import comparison as comparisons
 from specviz.record import events, formats
 from specviz.record import run as runs
+from specviz.record.comparison_events import LOG_FORMAT, EventLog, parse
 from specviz.record.events import Job
 from specviz.record.run import UNKNOWN_ID
 
@@ -161,7 +166,7 @@ def cached(tmp_path, monkeypatch):
 def test_a_new_comparison_reuses_answers_and_scores_and_races_again(cached):
     first, _ = cached(["lookup"], "abcde")
     again, work = cached(["lookup"], "abcde")
-    assert work == {"timing": timings.ENOUGH, "lookup": timings.ENOUGH, "race": 5}
+    assert work == {"timing": TIMED_PROMPTS, "lookup": TIMED_PROMPTS, "race": 5}
     assert [each.words for each in again.answers] == [each.words for each in first.answers]
     assert [each.kept for each in again.scores] == [each.kept for each in first.scores] and reopened(again) == again
     assert cached(["lookup"], "fghab", confirm=0)[1] == {"answer": 3, "lookup": 3}
@@ -240,6 +245,22 @@ def test_with_no_time_to_spare_each_turn_does_one_prompt_and_nothing_twice():
         and work == {"answer": 3, "lookup": 3, BLURRED: 3, "race": 6}
         and len(raced_speedups(comparison)) == 2
     )
+
+
+def test_leases_in_another_process_are_followed_by_their_events():
+    class ShortLeases:
+        count = 0
+
+        def run_on_device(self, task, size):
+            self.count += 1
+            for message in pickle.loads(pickle.dumps(task))(tiny.BACKEND, 0):
+                yield pickle.loads(pickle.dumps(message))
+
+    comparison, host = planned(["lookup"], "ab", max_new_tokens=4), ShortLeases()
+    leased = LeasedMeasurement(comparison, host)
+    events.finish(leased.run())
+    assert (host.count, len(comparison.scores), len(comparison.results)) == (4, 2, 4)
+    assert comparison.finished and leased.log.reduced() == comparison == reopened(comparison)
 
 
 def test_an_answer_that_the_file_had_no_room_for_is_written_again_and_must_match():
@@ -344,8 +365,8 @@ def test_a_helper_that_breaks_spoils_no_answer():
 def test_each_group_of_lanes_on_a_long_prompt_has_its_own_plain_lane(monkeypatch):
     monkeypatch.setattr("specviz.engine.jobs.lanes.GROUP_TOKENS", 30)
     comparison = reopened(measured(["lookup", BLURRED]))
-    lanes = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
-    assert lanes == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}
+    raced = Counter((result.prompt, result.heat, bool(result.draft)) for result in comparison.results)
+    assert raced == {(prompt, heat, drafts): 1 for prompt in range(3) for heat in (0, 1) for drafts in (False, True)}
     assert all(row["raced"] and row["identical"] for row in report(comparison)["rows"])
 
 
@@ -360,6 +381,18 @@ def test_a_csv_can_be_at_another_draft_length():
     (line,) = csv.DictReader(as_csv(figures, 7).lstrip("\ufeff").splitlines())
     assert (line["category"], line["draft_length"], line["raced"], line["identical"]) == ("kind", "7", "False", "")
     assert float(line["speedup"]) == round(figures["rows"][0]["by_length"][7]["speedup"], 4)
+
+
+def test_at_every_moment_the_events_alone_give_the_comparison(monkeypatch):
+    monkeypatch.setattr(busy.Watch, "too_busy", lambda watch: True)
+    comparison = planned(["./no/such/model", "suffix"], ["short", "x" * 5000, "brief"], max_new_tokens=4)
+    start = EventLog.of(comparison)
+    measurement = measure.Measurement(comparison, tiny.BACKEND, history=History.of_list(["An answer."]))
+    log = replace(start, events=measurement.events)
+    for _ in measurement.run():
+        assert log.reduced() == comparison
+    assert comparison.finished and comparison.busy and comparison.skipped and comparison.history and comparison.results
+    assert parse(formats.to_json(LOG_FORMAT.document(log)).encode()) == comparison
 
 
 def test_stopping_keeps_what_has_finished():
