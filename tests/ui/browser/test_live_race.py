@@ -49,7 +49,7 @@ def test_a_race_on_a_busy_machine_shows_its_passes_and_none_of_its_own_times(
     page = visit("?prompt=a&max_new_tokens=12")
     with monkeypatch.context() as patch:
         patch.setattr(busy.Watch, "too_busy", lambda watch: True)
-        patch.setattr(busy.Watch, "was_idle", lambda watch: False)
+        patch.setattr(busy.Watch, "was_idle", lambda watch: idle_timings)
         patch.setattr(ModelStore, "draft", timed_when(idle_timings))
         patch.setattr("specviz.engine.decoding.loop.Stopwatch.stop", lambda watch: (0.0, 77.0))
         run_until(page, "Race")
