@@ -60,7 +60,7 @@ def load(path: FilePath) -> Any:
 
 
 def _taking_settings(**own_defaults: Any) -> Callable[[F], F]:
-    """Turns a function's `**settings` into a keyword for each, so that `help` lists them and no other is taken."""
+    """Replaces `**settings` with one keyword per setting, so that `help` lists them and unknown ones are errors."""
 
     def decorate(function: F) -> F:
         own = inspect.signature(function)

@@ -1,4 +1,4 @@
-"""The exception that callers are expected to handle, and what helps to word one. Errors must pickle."""
+"""The exceptions that callers should handle, and helpers for their messages. Every error must be picklable."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ class SpecvizError(Exception):
 
 
 class SettingError(SpecvizError):
-    """About one setting, which a form calls by its label and a command by its flag."""
+    """An error in one setting. The page replaces `name` with the form's label, and the CLI with the flag."""
 
     def __init__(self, name: str, complaint: str) -> None:
         super().__init__(name, complaint)
@@ -24,7 +24,7 @@ class ModelChanged(SpecvizError):
 
 
 class TokenExpired(SpecvizError):
-    """ZeroGPU's. The page can get a fresh one and ask again."""
+    """The visitor's ZeroGPU token expired. The page can get a new one and retry."""
 
 
 def reason(error: BaseException) -> str:
@@ -38,11 +38,11 @@ def first_line(error: BaseException) -> str:
 
 
 def quoted(value: object, limit: int = 80) -> str:
-    """A user's value, short and printable enough to stand in a message."""
+    """A user's value, escaped and truncated for use in a message."""
     text = repr(value)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def listed(names: Sequence[object]) -> str:
-    """Names from a user's file."""
+    """The first few names from a user's file, quoted for use in a message."""
     return ", ".join(quoted(name, 30) for name in names[:8]) or "nothing"

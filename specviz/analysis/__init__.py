@@ -1,1 +1,1 @@
-"""From records to figures and words. Every number that is shown is worked out here, once."""
+"""Turns records into figures and sentences. Every number that is shown is computed here, once."""

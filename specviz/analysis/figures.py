@@ -1,8 +1,8 @@
-"""How a figure reads. The page's lib/figures.js is its twin, and tests/fixtures/figures.json holds the two together."""
+"""Formats numbers. The page's lib/figures.js does the same, and tests/fixtures/figures.json keeps the two equal."""
 
 
 def percent(share: float | None) -> str:
-    """Only none of it reads as 0%, and only all of it as 100%."""
+    """Shows 0% only for exactly 0, and 100% only for exactly 1."""
     if share is None:
         return "n/a"
     text = f"{share:.0%}"
@@ -17,7 +17,7 @@ def times(ratio: float) -> str:
 
 
 def times_or_slowdown(ratio: float) -> str:
-    """For a place that is already headed "speed-up": only a loss needs a word."""
+    """For use under a "speed-up" heading, where only a slowdown needs a label."""
     return f"{times(ratio)} slowdown" if ratio < 1 else times(ratio)
 
 
@@ -38,7 +38,7 @@ def seconds(value: float) -> str:
 
 
 def span(value: float) -> str:
-    """A time as one would say it. The unit and the digits follow the rounded value."""
+    """A duration in ms or s. The unit and the precision are chosen after rounding."""
     milliseconds = value * 1000
     if milliseconds >= 999.5:
         return f"{value:.1f} s"

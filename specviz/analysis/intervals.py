@@ -12,9 +12,9 @@ from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 Outcome = Literal["faster", "slower", "same", "unknown"]
 
 USEFUL = 1.05  # a smaller ratio, either way, is not worth acting on
-TIMING = 0.01  # two lanes that do the same work differ by this much, however steadily they run
-WIDEST = 20.0  # a logarithmic margin, past which the exponential could overflow
-PREDICTION = 0.1  # predicted times aim to be this close to raced ones, and no number of prompts narrows that
+TIMING = 0.01  # the smallest margin: two lanes that do identical work differ by this much
+WIDEST = 20.0  # caps a log-scale margin, so that exp() cannot overflow
+PREDICTION = 0.1  # the relative error allowed for in predicted times. More prompts do not reduce it
 
 
 def student(freedom: float, tail: float) -> float:
@@ -24,9 +24,9 @@ def student(freedom: float, tail: float) -> float:
 
 
 def time_interval(speedup: float, margin: float, draft_length: DraftLength = "auto") -> list[float]:
-    """`margin` is a share of the speculative lane's time, since times are what add up over steps and prompts.
+    """`margin` is relative to the speculative lane's time, since times are additive over steps and prompts.
 
-    No pass gains more tokens than its draft has, plus one, so no interval reaches past that.
+    The upper bound is capped at the draft length plus one, which is the most tokens that a pass can produce.
     """
     fastest = 1 + (MAX_DRAFT_LENGTH if draft_length == "auto" else draft_length)
     return [speedup / (1 + margin), max(speedup, speedup / max(1 - margin, speedup / fastest))]
@@ -39,7 +39,7 @@ def log_interval(value: float, margin: float) -> list[float]:
 
 
 def explained_by_drafts(interval: list[float], drafted: float, accepted: float) -> list[float]:
-    """Whatever the clocks say, there is no gain with no draft token accepted, and no loss with none drafted."""
+    """Widens the interval to include 1 if it claims a gain with nothing accepted, or a loss with nothing drafted."""
     low, high = interval
     return [low if accepted else min(low, 1), high if drafted else max(high, 1)]
 
@@ -49,7 +49,7 @@ def rules_out_a_gain(interval: list[float] | None) -> bool:
 
 
 def outcome(interval: list[float] | None) -> Outcome:
-    """What an interval for a speed-up shows. Every verdict comes from here, and too little evidence is "unknown"."""
+    """Classifies a speed-up's interval. Every verdict uses this, and too little evidence gives "unknown"."""
     if interval is None:
         return "unknown"
     low, high = interval
@@ -68,7 +68,7 @@ def summed_by(groups: np.ndarray, parts: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Jackknife:
-    """A pooled figure with each of two or more independent units left out in turn."""
+    """Leave-one-out estimates of a pooled statistic, over two or more independent units."""
 
     without_each: np.ndarray  # [units], as logarithms
     weights: np.ndarray  # [units]
@@ -77,9 +77,9 @@ class Jackknife:
     def of(
         cls, units: np.ndarray, figure: Callable[[np.ndarray], Any], weights: np.ndarray | None = None
     ) -> "Jackknife":
-        """`units` add up along their first axis, and `figure` gives a positive number for each of several such sums."""
+        """`units` is [units, ...], and additive. `figure` maps a batch of sums to one positive number for each."""
         nothing = np.zeros_like(units[:1])
-        # The sum of the others, without the subtraction that would lose a small unit beside a vast one.
+        # Prefix plus suffix sums, since total - unit would lose precision when one unit dominates.
         before, after = units.cumsum(0)[:-1], units[::-1].cumsum(0)[-2::-1]
         others = np.concatenate([nothing, before]) + np.concatenate([after, nothing])
         return cls(np.log(figure(others)), np.ones(len(units)) if weights is None else weights)
@@ -89,12 +89,13 @@ class Jackknife:
         return float((len(self.without_each) - 1) * self.without_each.var())
 
     def margin(self, tail: float, least_error: float = 0.0, growth: float = 1.0) -> float:
-        """`least_error` is a standard error known from elsewhere: a few units may agree by luck.
+        """The interval's half-width on a log scale.
 
-        With `growth`, it is the margin to expect from that many times as many units like these.
+        `least_error` is a lower bound on the standard error, since a few units may agree by chance. With `growth`, this
+        is the margin to expect from that many times as many similar units.
         """
         error = math.sqrt(self.variance)
-        units = self.weights.sum() ** 2 / (self.weights**2).sum()  # Kish's: a heavy unit leaves fewer that count
+        units = self.weights.sum() ** 2 / (self.weights**2).sum()  # Kish's effective sample size
         by_spread = student(max(growth * units - 1, 1), tail) * error
         return max(by_spread, student(math.inf, tail) * least_error) / math.sqrt(growth)
 

@@ -1,4 +1,4 @@
-"""What speculation saves in waiting, beside what it costs in memory and the number of users at which the gain goes."""
+"""The latency that speculation saves, the memory that it costs, and the number of users at which the gain ends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,18 +10,18 @@ from specviz.record.results import Tally
 from specviz.record.run import PassCost, Run
 
 MANY_ANSWERS = 1000
-# Once the widest timed pass costs this many one-token passes, arithmetic is its limit, and wider ones follow its slope.
-CLIMBING = 1.5
-BATCH_SIZES = (*range(1, 17), 24, 32, 48, 64)  # the numbers of users that are tried where no batch was timed
+# If the widest timed pass costs this many one-token passes, it is compute-bound, and can be extrapolated linearly.
+COMPUTE_BOUND = 1.5
+BATCH_SIZES = (*range(1, 17), 24, 32, 48, 64)  # the numbers of users to predict for when no batch was timed
 
 
 @dataclass(frozen=True)
 class Drafting:
-    """The average speculative pass, after the prompt is read."""
+    """The average speculative decode step."""
 
     tokens: float
-    guesses: float
-    cost: float  # of making those guesses, in plain passes
+    drafted: float
+    cost: float  # of drafting those tokens, in plain passes
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Savings:
 
 
 def of_run(run: Run) -> Savings | None:
-    """None until both lanes have finished. A busy race has only those of its estimate."""
+    """None until both lanes have finished. A race on a busy machine uses times estimated from idle timings."""
     run = idle.estimated(run) or run
     found = gain.of_run(run)
     if not found or "stopped" in (run.plain.stop_reason, run.speculative.stop_reason):
@@ -49,12 +49,12 @@ def of_run(run: Run) -> Savings | None:
         return _not_known(run.setup.draft_bytes)
     if found.outcome == "same":
         return _none(run.setup.draft_bytes, "predicted" if run.reconstructed else "measured")
-    writing, one_pass = metrics.after_prefill([run.speculative]), metrics.plain_pass_seconds([run.plain])
+    decode, one_pass = metrics.after_prefill([run.speculative]), metrics.plain_pass_seconds([run.plain])
     gains = []
-    if writing.drafted and one_pass:
-        totals = (writing.tokens, writing.drafted, Tally.of(run.speculative.steps).writing_draft_seconds / one_pass)
-        predicted = gains_by_users(_pass_costs(run), Drafting(*(total / writing.passes for total in totals)))
-        # One user's gain was measured, and more users never add to it, whatever noise the timed passes hold.
+    if decode.drafted and one_pass:
+        totals = (decode.tokens, decode.drafted, Tally.of(run.speculative.steps).writing_draft_seconds / one_pass)
+        predicted = gains_by_users(_pass_costs(run), Drafting(*(total / decode.passes for total in totals)))
+        # The gain for one user was measured. It caps the predictions for more users, since pass timings are noisy.
         alone = metrics.decode_speedup([run.plain], [run.speculative]) or found.speedup
         gains = [(users, alone if users == 1 else min(each, alone)) for users, each in predicted]
     basis = "predicted" if run.reconstructed else "measured" if found.equal_lengths else "estimated"
@@ -79,10 +79,10 @@ def _not_known(draft_bytes: int | None) -> Savings:
 
 
 def _pass_costs(run: Run) -> list[PassCost]:
-    """Reading the prompt is a timed pass too, and often the only one wide enough to show the cost climbing."""
-    costs, reading = run.setup.pass_costs, PassCost(1, run.prompt_tokens, run.plain.steps[0].seconds)
-    is_widest = all(reading.width > cost.width and reading.seconds > cost.seconds for cost in costs if cost.users == 1)
-    return [*costs, reading] if is_widest else costs
+    """Adds prefill as a timed pass, since it is often the only one wide enough to be compute-bound."""
+    costs, prefill = run.setup.pass_costs, PassCost(1, run.prompt_tokens, run.plain.steps[0].seconds)
+    is_widest = all(prefill.width > cost.width and prefill.seconds > cost.seconds for cost in costs if cost.users == 1)
+    return [*costs, prefill] if is_widest else costs
 
 
 def savings(
@@ -93,9 +93,10 @@ def savings(
     basis: str = "measured",
     costs: Sequence[PassCost] = (),
 ) -> Savings:
-    """`plain_seconds` is one answer's wait without speculation. It is "estimated" if that lane wrote another length.
+    """`plain_seconds` is one answer's latency without speculation.
 
-    `costs` are the timed passes that `gains` were predicted from.
+    `basis` is "estimated" if the plain lane's answer had a different length. `costs` are the timed passes that `gains`
+    were predicted from.
     """
     saved = plain_seconds - plain_seconds / speedup
     tone = "good" if saved > 0 else "bad"
@@ -116,34 +117,34 @@ def savings(
 
 
 def wait(seconds: float) -> str:
-    """In the unit that a person would say it in."""
+    """A duration in ms, seconds, minutes or hours, whichever suits its size."""
     if seconds < 99.95:
         return span(seconds)
     return f"{seconds / 60:.0f} minutes" if seconds < 99.5 * 60 else f"{seconds / 3600:,.1f} hours"
 
 
 def gains_by_users(costs: Sequence[PassCost], drafting: Drafting) -> list[tuple[int, float]]:
-    """The speed-up of writing when users share each pass, as far as the timed passes can tell.
+    """The predicted decode speed-up at each batch size that the timed passes cover.
 
-    The guesses and the draft's share of the time are taken to stay as they were for one user. Where no batch was
-    timed, a pass for several users is taken to cost what one user's does with as many tokens in all.
+    Assumes that acceptance and the relative draft cost are the same as for one user. If no batch was timed, a batched
+    pass is assumed to cost the same as a single-user pass with the same total number of tokens.
     """
     curves = theory.curves(costs)
-    alone, width = curves.get(1, {}), drafting.guesses + 1
+    alone, width = curves.get(1, {}), drafting.drafted + 1
     if len(curves) > 1:
         passes = {users: (_timed(curve, 1), _batched(curve, alone, users, width)) for users, curve in curves.items()}
     else:
         passes = {users: (_timed(alone, users), _timed(alone, users * width)) for users in BATCH_SIZES}
     gains: list[tuple[int, float]] = []
-    for users, (plain, checking) in sorted(passes.items()):
-        if plain is None or checking is None:
+    for users, (plain, verify) in sorted(passes.items()):
+        if plain is None or verify is None:
             break
-        gains.append((users, drafting.tokens / (checking / plain + drafting.cost)))
+        gains.append((users, drafting.tokens / (verify / plain + drafting.cost)))
     return gains
 
 
 def _batched(curve: dict[int, float], alone: dict[int, float], users: int, width: float) -> float | None:
-    """Past its widest timing, a batch's cost grows as one user's does with as many tokens in all."""
+    """Past a batch's widest timed pass, scales its cost like a single-user pass with the same total tokens."""
     widest = max(curve)
     if width <= widest:
         return _timed(curve, width)
@@ -152,14 +153,14 @@ def _batched(curve: dict[int, float], alone: dict[int, float], users: int, width
 
 
 def _timed(curve: dict[int, float], width: float) -> float | None:
-    """Linear between timed widths. None where they say nothing: a curve that is still flat may bend anywhere."""
+    """Interpolates a pass's cost. Extrapolates only if the curve is rising, since a flat one could bend anywhere."""
     widths = sorted(curve)
     if len(widths) < 2 or width < widths[0]:
         return None
     if width <= widths[-1]:
         return theory.pass_seconds(curve, width)
     low, high = widths[(len(widths) - 1) // 2], widths[-1]
-    if curve[high] < CLIMBING * curve[widths[0]] or curve[high] <= curve[low]:
+    if curve[high] < COMPUTE_BOUND * curve[widths[0]] or curve[high] <= curve[low]:
         return None
     return curve[low] + (curve[high] - curve[low]) * (width - low) / (high - low)
 

@@ -1,4 +1,4 @@
-"""What a race and a traffic measurement both say of a server."""
+"""Checks and messages about servers, shared by races and traffic measurements."""
 
 import math
 import re
@@ -7,24 +7,24 @@ from specviz.analysis.figures import seconds
 from specviz.analysis.intervals import log_interval, outcome
 from specviz.record.scores import loops
 
-# About the size of tokens, which a server need not give. Indentation goes with what follows it.
+# Splits text into roughly token-sized pieces, since a server may not return tokens. Indentation joins the next piece.
 _PIECE = re.compile(r"[^\S\n]{0,16}(?:[A-Za-z]{1,8}|.)", re.DOTALL)
 
-LEAST_LEAD_SECONDS = 0.02  # to the first token. A smaller one may be the client's doing
+LEAST_LEAD_SECONDS = 0.02  # a smaller difference in TTFT may be caused by the client
 
 
 def text_loops(text: str) -> bool:
-    """The token limit can cut a word short, and `loops` lets the last piece be anything."""
+    """Whether text ends in a repetition loop. `loops` ignores the last piece, which the token limit may have cut."""
     return loops([hash(piece) for piece in _PIECE.findall(text)])
 
 
 def first_token_lead(plain: float, ours: float) -> float:
-    """As a logarithm."""
+    """The log ratio of the plain server's TTFT to the speculating server's, after allowing for the client."""
     return math.log(plain / (ours + LEAST_LEAD_SECONDS))
 
 
 def quicker_first_token(server: str, plain: float, ours: float, lead: float, margin: float) -> str | None:
-    """Drafting starts after the first token, so a sure `lead` to it has another cause, which would count as a gain."""
+    """Speculation cannot lower TTFT, so a significant `lead` has another cause, which would inflate the speed-up."""
     if outcome(log_interval(math.exp(lead), margin)) != "faster":
         return None
     return (

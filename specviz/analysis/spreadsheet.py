@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as it was meant."""
+"""CSV that spreadsheets open with the right encoding, and without evaluating any cell as a formula."""
 
 import csv
 import io

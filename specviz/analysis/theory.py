@@ -17,16 +17,16 @@ def tokens_per_pass(alpha: float, draft_length: int) -> float:
 
 
 def speedup(alpha: float, draft_length: int, draft_cost: float, pass_cost: float = 1.0, drafting: float = 1.0) -> float:
-    """The paper's speed-up, with two terms that it takes to be 1.
+    """The paper's speed-up formula, with two extra terms that the paper assumes to be 1.
 
-    `pass_cost` is that of a pass over the draft, and `drafting` the share of steps that have a draft at all.
+    `pass_cost` is the cost of the verification pass, and `drafting` is the share of steps that have a draft.
     """
     tokens = drafting * tokens_per_pass(alpha, draft_length) + 1 - drafting
     return tokens / (drafting * (draft_length * draft_cost + pass_cost) + 1 - drafting)
 
 
 def isotonic(values: Sequence[float]) -> list[float]:
-    """The nearest sequence that never falls, by least squares. Not SciPy's, as the engine runs without SciPy."""
+    """Isotonic (non-decreasing) least-squares regression. Written out because the engine runs without SciPy."""
     pools: list[tuple[float, int]] = []  # (mean, count)
     for value in values:
         mean, count = value, 1
@@ -38,7 +38,7 @@ def isotonic(values: Sequence[float]) -> list[float]:
 
 
 def curves(costs: Sequence[PassCost]) -> dict[int, dict[int, float]]:
-    """Seconds by users and then by width, fitted so as never to fall, since a wider pass does more work."""
+    """{users: {width: seconds}}, fitted to be non-decreasing in width, since a wider pass does more work."""
     timed: dict[int, dict[int, float]] = {}
     for cost in sorted(costs, key=lambda cost: (cost.users, cost.width)):
         timed.setdefault(cost.users, {})[cost.width] = cost.seconds
@@ -46,7 +46,7 @@ def curves(costs: Sequence[PassCost]) -> dict[int, dict[int, float]]:
 
 
 def pass_seconds(curve: dict[int, float], width: float) -> float:
-    """Linear between the timed widths, and in proportion past them."""
+    """Interpolates linearly between the timed widths. Past the widest, the cost is proportional to the width."""
     return float(np.interp(width, list(curve), list(curve.values()))) * max(1, width / max(curve))
 
 

@@ -1,1 +1,1 @@
-"""Plans a comparison over a back end, and fills it in."""
+"""Plans a comparison, and measures it on a back end."""

@@ -1,4 +1,4 @@
-"""Answers and scores in the disk cache, as JSON. Any can be made again, so a damaged one is only a miss."""
+"""Answers and scores in the disk cache, as JSON. All can be recomputed, so a corrupt entry is just a cache miss."""
 
 import zlib
 from collections import defaultdict
@@ -17,7 +17,7 @@ from specviz.request.request import Request
 
 T = TypeVar("T")
 
-TIMED_PROMPTS = 3  # of about one length, whose median times a cached result then gets
+TIMED_PROMPTS = 3  # prompts of similar length to time before cached results are given their median times
 
 
 class AnswerCache:
@@ -29,7 +29,7 @@ class AnswerCache:
         return cls(DiskCache())
 
     def get(self, key: object, shape: type[T]) -> T | None:
-        """What was put under `key`, whose repr is what counts."""
+        """The value stored under `key`. Keys are compared by their repr."""
         if (data := self._disk.read(key)) is None:
             return None
         try:
@@ -44,37 +44,40 @@ class AnswerCache:
 
 
 class Reuse:
-    """One measurement's use of the cache. Cached times may be from a busier machine, so they give way to this run's."""
+    """One measurement's use of the cache. Cached times may be from a busier machine, so this run's replace them."""
 
     def __init__(self, comparison: Comparison, cache: AnswerCache | None, fresh: bool) -> None:
         self._comparison, self._cache, self._fresh = comparison, cache, fresh
-        # By drafter, where None is the target, and by the power of two that the prompt's length is under.
+        # Keyed by drafter (None for the target) and by the prompt's length, bucketed in powers of two.
         self._times: dict[tuple[str | None, int], list[tuple[float, ...]]] = defaultdict(list)
 
     def key(self, request: Request, ids: list[int]) -> object:
-        """All that decides the target's answer."""
+        """Everything that determines the target's answer."""
         sampling = request.sampling
         sampling = replace(sampling, draft_sampling="shared", seed=None if sampling.greedy else sampling.seed)
         return self._comparison.identity, ids, sampling, request.decoding.max_new_tokens
 
     def answer(self, key: object) -> Answer | None:
-        """With its old times, which the caller replaces."""
+        """The cached answer. Its times are stale, and the caller must replace them."""
         return self._get(("answer", key), Answer)
 
     def score(self, key: object, answer: Answer, draft: str) -> Score | None:
-        """None until the drafter has been timed, which costs about as much as scoring it."""
-        if drafters.named(draft).learns:  # its score depends on the prompts before
+        """The cached score with this run's times, or None until the drafter has been timed on similar prompts.
+
+        Timing a drafter costs about as much as scoring it, so until then the caller simply scores it again.
+        """
+        if drafters.named(draft).learns:  # its score depends on the earlier prompts
             return None
         times = self.times(draft, answer.prompt_tokens)
         if not times or not (score := self._get(self._score_key(key, answer, draft), Score)):
             return None
         return replace(score, reading_seconds=times[0], guess_seconds=times[1], draft_seconds=times[2] or None)
 
-    def keep_answer(self, key: object, answer: Answer) -> None:
+    def store_answer(self, key: object, answer: Answer) -> None:
         self.add_times(None, answer.prompt_tokens, answer.reading_seconds, answer.pass_seconds)
         self._put(("answer", key), answer)
 
-    def keep_score(self, key: object, answer: Answer, score: Score) -> None:
+    def store_score(self, key: object, answer: Answer, score: Score) -> None:
         times = score.reading_seconds, score.guess_seconds, score.draft_seconds or 0.0
         self.add_times(score.draft, answer.prompt_tokens, *times)
         self._put(self._score_key(key, answer, score.draft), score)
@@ -85,7 +88,7 @@ class Reuse:
             samples.append((prefill_seconds / prompt_tokens, *others))
 
     def times(self, draft: str | None, prompt_tokens: int) -> tuple[float, ...] | None:
-        """The seconds of the prefill and the others that were added, once enough such prompts have been timed."""
+        """The medians of the times given to `add_times`, with prefill scaled to this prompt. None if too few."""
         samples = self._times[draft, prompt_tokens.bit_length()]
         if len(samples) < TIMED_PROMPTS:
             return None
@@ -93,7 +96,7 @@ class Reuse:
         return round(each_token * prompt_tokens, 7), *others
 
     def _score_key(self, key: object, answer: Answer, draft: str) -> object:
-        """Includes the answer, since one that is generated again can round a near tie the other way."""
+        """Includes the answer's ids, since a regenerated answer can break a near tie the other way."""
         settings = self._comparison.settings
         rule = None if settings.greedy else settings.draft_sampling
         return "score", key, answer.words and answer.words.ids, self._comparison.candidate(draft).identity, rule
@@ -102,5 +105,5 @@ class Reuse:
         return self._cache.get(key, shape) if self._cache and not (self._fresh or self._comparison.served) else None
 
     def _put(self, key: object, value: object) -> None:
-        if self._cache and not self._comparison.served:  # nothing tells which weights a server has
+        if self._cache and not self._comparison.served:  # there is no way to identify a server's weights
             self._cache.put(key, value)

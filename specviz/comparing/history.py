@@ -1,4 +1,4 @@
-"""Opens a `History` from what a user names. That may be a saved comparison, which `drafters/` cannot import."""
+"""Loads a `History`. This is not in `drafters/`, since the source may be a comparison, which that cannot import."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Measures a comparison on a device that is lent for a while, perhaps in another process."""
+"""Measures a comparison on a time-limited lease of a device, such as a ZeroGPU worker in another process."""
 
 import functools
 from collections.abc import Generator
@@ -14,13 +14,13 @@ from specviz.record.events import Progress, Work
 
 
 class LeasedMeasurement:
-    """Each lease is given the log so far, and sends back the events that it adds. It takes as many as it needs."""
+    """Takes leases until the comparison is finished. Each gets the event log so far, and returns its new events."""
 
     def __init__(self, comparison: Comparison, host: DeviceHost, **options: Any) -> None:
         """`options` are for the `Measurement`."""
         self._comparison, self._host, self._options = comparison, host, options
         self.log = EventLog.of(comparison)
-        self.batches = 0  # of events: one for each prompt's work, and one at the end of each lease
+        self.batches = 0  # batches of events received: one per prompt, and one at the end of each lease
 
     def run(self) -> Work[None]:
         comparison, task = self._comparison, functools.partial(_measure, self.log, self._options)
@@ -51,12 +51,12 @@ def _measure(
 
 
 def _lease_size(comparison: Comparison, overran: bool) -> LeaseSize:
-    """At most what is left. An answer is written with a drafter's help, so it counts as a speculative lane."""
+    """An upper bound on the remaining work. Answers are generated with a drafter, so count as speculative lanes."""
     prompts = len(comparison.prompts) - len(comparison.skipped)
     scorable = sum(map(comparison.can_score, comparison.working))
     scores = max(0, prompts * scorable - len(comparison.scores))
     races = prompts * (len(comparison.working) - scorable + min(comparison.confirm, scorable))
-    if not scores:  # until then, a new drafter may yet take the lead
+    if not scores:  # while scores are missing, the drafters that will be raced can still change
         races = max(0, races - sum(result.draft is not None for result in comparison.results))
     return LeaseSize(
         prompt_bytes=fmean(len(repr(prompt).encode()) for prompt in comparison.prompts),

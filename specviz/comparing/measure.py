@@ -1,4 +1,4 @@
-"""Fills a comparison: every prompt is answered and every drafter scored, and then the leaders are really raced."""
+"""Measures a comparison: generates each answer and scores each drafter on it, and then races the best drafters."""
 
 import math
 import time
@@ -28,9 +28,9 @@ T = TypeVar("T")
 PromptWork = Generator[Progress | Advanced, None, T]
 
 SCORING, CONFIRMING = "Scoring the drafters on prompt", "Racing to confirm, prompt"
-DETAILED_PROMPTS = 24  # a later prompt's race is played from its score or, failing that, without its top choices
-TIMED_TOKENS = 6  # of an answer from the cache, written again for their times
-MARGIN = 2  # the next prompt may take this many times the longest so far
+DETAILED_PROMPTS = 24  # later races are replayed from their scores or, if unscored, saved without top-k choices
+TIMED_TOKENS = 6  # tokens to regenerate, to time the target when the answer came from the cache
+MARGIN = 2  # the next prompt is assumed to take up to this many times the slowest so far
 
 
 class Deadline:
@@ -42,7 +42,7 @@ class Deadline:
 
 
 class TimeLeft:
-    """In one round. It is estimated from the prompts that needed work, since cached ones take no time."""
+    """Estimates the time left in one phase. It ignores cached prompts, which take no time."""
 
     def __init__(self, stage: str, prompts: int) -> None:
         self._stage, self._prompts, self._start, self.worked = stage, prompts, time.monotonic(), 0
@@ -56,7 +56,7 @@ class TimeLeft:
 
 
 class Measurement:
-    """Measures what the comparison lacks. Each result is an event, which is listed in `events` and applied to it."""
+    """Measures whatever the comparison lacks. Each result is an event, appended to `events` and applied to it."""
 
     def __init__(
         self,
@@ -67,32 +67,32 @@ class Measurement:
         set_aside: Collection[str] = (),
         history: History | None = None,
     ) -> None:
-        """`cache` supplies answers and scores, unless `fresh`, and never a time. Drafters `set_aside` are not raced."""
+        """`cache` supplies answers and scores (unless `fresh`), never timings. Drafters in `set_aside` aren't raced."""
         self._comparison, self._backend, self._writer = comparison, backend, ComparisonWriter(comparison)
         self._remaining, self._reuse = Remaining(comparison), Reuse(comparison, cache, fresh)
         self._set_aside, self._given, self._cores = set_aside, history, 0
         self._revisions: dict[str, str] = {}
         self.events = self._writer.events
-        self.prompts_done = 0  # counted once for scoring, and again for racing
+        self.prompts_done = 0  # a prompt counts once when scored and again when raced
 
     def run(self, seconds: float = math.inf) -> Work[None]:
-        """The comparison is valid at every yield, so stopping keeps what has finished.
+        """The comparison is valid at every yield, so the caller may stop at any time and keep the results so far.
 
-        It stops by itself, unfinished, before a prompt that might outlast `seconds`, but never before it has added a
-        result: reading earlier answers back into the history adds none.
+        Returns early, with the comparison unfinished, if the next prompt might overrun `seconds`. To guarantee progress
+        it first adds at least one result; reloading earlier answers into the history does not count.
         """
         comparison, remaining = self._comparison, self._remaining
         self._deadline, self._history = Deadline(seconds), remaining.history(self._given)
         yield from self._describe()
         skipped = {each.prompt for each in comparison.skipped}
         prompts = [prompt for prompt in range(len(comparison.prompts)) if prompt not in skipped]
-        if not (yield from self._round(SCORING, prompts, self._unscored, self._score)):
+        if not (yield from self._phase(SCORING, prompts, self._unscored, self._score)):
             return
         if not comparison.answers and comparison.working:
             raise SpecvizError(f"No prompt could be run. {comparison.skipped[0].reason}")
         jobs, prompts = remaining.race_jobs(self._set_aside), [answer.prompt for answer in comparison.answers]
         unraced = partial(remaining.to_race, jobs=jobs)
-        if (yield from self._round(CONFIRMING, prompts, unraced, lambda prompt: self._race(prompt, unraced(prompt)))):
+        if (yield from self._phase(CONFIRMING, prompts, unraced, lambda prompt: self._race(prompt, unraced(prompt)))):
             self._writer.emit(Event(finished=True))
 
     def _describe(self) -> Work[None]:
@@ -120,7 +120,7 @@ class Measurement:
         self._writer.emit(Event(conditions=Conditions(setup, identity, GivenHistory.of(self._history))))
 
     def _request(self, prompt: int) -> Request:
-        """Pins the revisions, since a link may move or a folder be saved over while the comparison runs."""
+        """Pins the models' revisions, since a Hub ref or a local folder may change while the comparison runs."""
         return self._comparison.request(prompt).changed(revisions=self._revisions, history=self._history.before(prompt))
 
     def _unscored(self, prompt: int) -> bool:
@@ -158,11 +158,11 @@ class Measurement:
             for event in events:
                 if isinstance(event, Answer):
                     answer = event
-                    self._reuse.keep_answer(key, answer)
+                    self._reuse.store_answer(key, answer)
                     self._add_answer(prompt, answer)
                 elif isinstance(event, Score):
                     assert answer
-                    self._reuse.keep_score(key, answer, event)
+                    self._reuse.store_score(key, answer, event)
                     self._writer.add_score(prompt, event.draft, event)
                 elif isinstance(event, Refused):
                     self._writer.emit(Event(skipped=Skipped(prompt, event.reason)))
@@ -173,7 +173,7 @@ class Measurement:
         return answer
 
     def _known_answer(self, prompt: int, request: Request, key: object) -> PromptWork[Answer | None]:
-        """The comparison's own if that holds all that scoring needs, or else the cache's."""
+        """The comparison's own answer if it has everything that scoring needs, or else the cached one."""
         own = self._remaining.answers.get(prompt)
         if own and own.words and (own.words.probs or self._comparison.settings.compares_picks):
             return own
@@ -197,7 +197,7 @@ class Measurement:
         return timed.reading_seconds, timed.pass_seconds
 
     def _add_answer(self, prompt: int, answer: Answer, cached: bool = False) -> None:
-        """Where the comparison has one already, its scores hold only if this is the same."""
+        """If the prompt already has an answer, the new one must match it, or the existing scores would be invalid."""
         if not (own := self._remaining.answers.get(prompt)):
             self._writer.add_answer(prompt, answer, cached)
         elif own.tokens != answer.tokens or (own.words and answer.words and own.words.ids != answer.words.ids):
@@ -209,7 +209,7 @@ class Measurement:
     def _race(self, prompt: int, jobs: list[Job]) -> PromptWork[None]:
         lanes = [Job(), *jobs]
         groups: dict[int, dict[Job, Result]] = defaultdict(dict)
-        first = prompt % len(lanes)  # no lane is always first, or always after the same one
+        first = prompt % len(lanes)  # rotated, so that no lane always runs first
         with closing(self._backend.race_lanes(self._request(prompt), lanes[first:] + lanes[:first])) as events:
             for event in events:
                 if isinstance(event, Finished):
@@ -223,7 +223,7 @@ class Measurement:
             if prompt >= DETAILED_PROMPTS:
                 done = self._abridged(done)
             if finished := [done[job] for job in jobs if job in done]:
-                self._writer.add_heat(done[Job()], finished)
+                self._writer.add_group(done[Job()], finished)
 
     def _abridged(self, done: dict[Job, Result]) -> dict[Job, Result]:
         comparison = self._comparison
@@ -235,14 +235,14 @@ class Measurement:
         return {job: result if job in stepwise else result.without_steps() for job, result in done.items()}
 
     def _helper(self) -> str | None:
-        """The drafter likeliest to speed an answer up: the smallest model, or else one that has none."""
+        """The drafter to generate answers with: the smallest that has weights, or else a model-free one."""
         fitting = [candidate for candidate in self._comparison.working if candidate.same_tokenizer]
         return min(fitting, key=lambda each: each.weight_bytes or float("inf")).name if fitting else None
 
     def _fail(self, unfit: Unfit) -> None:
         self._writer.emit(Event(drafter=replace(self._comparison.candidate(unfit.draft), error=unfit.reason)))
 
-    def _round(
+    def _phase(
         self, stage: str, prompts: list[int], lacks: Callable[[int], object], work: Callable[[int], PromptWork[None]]
     ) -> Work[bool]:
         """Returns whether there was time for all the prompts."""

@@ -1,4 +1,4 @@
-"""A comparison before anything has run."""
+"""Builds an empty comparison from the user's options."""
 
 import os
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ DEFAULT_OPTIONS = {"max_new_tokens": 32, "draft_length": 4}
 DEFAULT_SUITE = "varied"  # many short answers tell drafters apart sooner than a few long ones
 CONFIRM = 2
 BEST = "best"
-ANY_PROMPT = "each prompt"  # a request needs one, and each result replaces it
+ANY_PROMPT = "each prompt"  # a placeholder, since a request needs a prompt. Each result replaces it
 
 
 def plan(
@@ -36,7 +36,7 @@ def plan(
 def asked_for(
     prompts: list[Prompt], limit: int | None, target: Any, drafts: Sequence[Any] | None, confirm: int, **options: Any
 ) -> Comparison:
-    """From a command's or a program's options, where None is a default, and `draft_length` may be `BEST`."""
+    """Plans from CLI or Python options. None selects a default, and `draft_length` may be `BEST`."""
     if limit is not None:
         Whole(1, 1_000_000).check("limit", limit)
     given = options.pop("draft_length")
@@ -48,14 +48,17 @@ def asked_for(
 
 
 def on_server(comparison: Comparison, draft_costs: Sequence[float] | None) -> Comparison:
-    """With answers from a server, so nothing is raced. `draft_costs` has one for all draft models, or one each."""
+    """Adapts a plan to take its answers from a server, in which case nothing is raced.
+
+    `draft_costs` has either one value for all draft models, or one for each.
+    """
     if comparison.settings.draft_length == "auto":
         raise SpecvizError("A server drafts at a fixed length, so give --draft-length a number.")
     return replace(
         comparison,
-        settings=replace(comparison.settings, draft_sampling="greedy"),  # the server's random numbers are its own
+        settings=replace(comparison.settings, draft_sampling="greedy"),  # drafts cannot share the server's noise
         confirm=0,
-        best_length=comparison.best_length and bool(draft_costs),  # at no cost, the longest is always best
+        best_length=comparison.best_length and bool(draft_costs),  # if drafts were free, the longest would win
         draft_costs=_by_name(comparison, draft_costs) if draft_costs else None,
     )
 

@@ -21,7 +21,7 @@ def cannot_grow(model: str) -> SpecvizError:
 
 
 def carried_on(earlier: Comparison, asked: Comparison, most: int) -> Comparison:
-    """`asked`, with all that `earlier` has measured. Drafters that are no longer asked for stay, if `most` allows."""
+    """`asked`, with the results of `earlier`. Drafters no longer asked for are retained, up to `most` in total."""
     if any(answer.tokens > asked.settings.max_new_tokens for answer in earlier.answers):
         raise SpecvizError("The comparison file is damaged: an answer's tokens or times are out of range.")
     wanted = [each.name for each in asked.candidates]
@@ -61,7 +61,10 @@ class Remaining:
         return [job for job in jobs if job.draft in working and (prompt, job) not in self._raced]
 
     def race_jobs(self, set_aside: Collection[str]) -> list[Job]:
-        """The leaders, the drafters that cannot be scored, and any whose races have begun, at the same length."""
+        """The lanes to race: the top-ranked drafters and those that cannot be scored.
+
+        A drafter that already has races is included too, at the draft length of those races.
+        """
         comparison = self._comparison.without(set_aside)
         comparison = pricing.priced(comparison) if comparison.busy else comparison
         evidence, asked = Evidence(comparison), comparison.settings.draft_length
@@ -72,7 +75,7 @@ class Remaining:
         return [Job(draft, length) for draft, length in lengths.items()]
 
     def history(self, given: History | None) -> History:
-        """A copy to add to. Once suffix decoding has a result, it must go on from the answers that it began with."""
+        """A copy of `given` to append to. Once suffix decoding has a result, the original history is required."""
         history, earlier = History(given.given, given.name) if given else History(), self._comparison.history
         if not any(drafters.named(draft).learns for draft in self.measured):
             return history

@@ -12,9 +12,9 @@ from specviz.record.results import Result
 from specviz.record.scores import Answer, Score
 
 ROOM_BYTES = formats.MAX_SAVED_BYTES - MEGABYTE
-# Of that room, for what only playing a race needs. Once it is spent, every figure is still kept.
+# The share of ROOM_BYTES for token-level detail, which only playback needs. Past it, only totals are saved.
 PLAYBACK_BYTES = 12 * MEGABYTE
-FIGURES_BYTES = 5000  # held back from it for each prompt: enough for the most drafters, all raced, at 128 tokens
+FIGURES_BYTES = 5000  # reserved for each prompt's totals: enough for the most drafters, all raced, at 128 tokens
 
 
 class ComparisonWriter:
@@ -29,7 +29,9 @@ class ComparisonWriter:
             *(result.lane for result in comparison.results),
         ]
         self._playback_left = room - sum(map(_size, details))
-        self._heats = {result.prompt: result.heat + 1 for result in sorted(comparison.results, key=lambda r: r.heat)}
+        self._next_group = {
+            result.prompt: result.heat + 1 for result in sorted(comparison.results, key=lambda r: r.heat)
+        }
 
     def emit(self, event: Event) -> None:
         self._bytes += _size(event) + 1
@@ -42,21 +44,21 @@ class ComparisonWriter:
         words = answer.words
         if words and self._comparison.settings.compares_picks:
             words = replace(words, probs=None)
-        answer = replace(answer, prompt=prompt, words=words if self._affords(words) else None)
+        answer = replace(answer, prompt=prompt, words=words if self._reserve(words) else None)
         self.emit(Event(answer=answer, cached=cached or None))
 
     def add_score(self, prompt: int, draft: str, score: Score) -> None:
-        misses = score.misses if self._affords(score.misses) else None
+        misses = score.misses if self._reserve(score.misses) else None
         self.emit(Event(score=replace(score, prompt=prompt, draft=draft, misses=misses)))
 
-    def add_heat(self, plain: Result, speculative: Iterable[Result]) -> None:
-        """Lanes that took turns on one prompt."""
-        heat = self._heats.get(plain.prompt, 0)
-        self._heats[plain.prompt] = heat + 1
-        results = (each if self._affords(each.lane) else each.without_steps() for each in (plain, *speculative))
-        self.emit(Event(results=[replace(result, heat=heat) for result in results]))
+    def add_group(self, plain: Result, speculative: Iterable[Result]) -> None:
+        """Adds a group of lanes that ran interleaved on one prompt."""
+        group = self._next_group.get(plain.prompt, 0)
+        self._next_group[plain.prompt] = group + 1
+        results = (each if self._reserve(each.lane) else each.without_steps() for each in (plain, *speculative))
+        self.emit(Event(results=[replace(result, heat=group) for result in results]))
 
-    def _affords(self, detail: object) -> bool:
+    def _reserve(self, detail: object) -> bool:
         if self._playback_left >= 0:
             self._playback_left -= _size(detail)
         return self._playback_left >= 0

@@ -1,1 +1,1 @@
-"""What happened, as plain data: the events of a race, and the files that they are saved in."""
+"""Results as plain data: the events of a race, and the file formats that results are saved in."""

@@ -21,7 +21,7 @@ from specviz.request.request import Request
 MOST_DRAFTERS = 6
 MOST_NOTES = 8
 MOST_DRAFT_COST = 100
-MOST_PASS_COSTS = 100  # each row and category reads them all
+MOST_PASS_COSTS = 100  # bounds the work of a report, which refits them for every row and category
 StatedCost = Annotated[float, Field(ge=0, le=MOST_DRAFT_COST)]
 Removed = Annotated[int, Field(ge=0, le=1000)]
 
@@ -36,9 +36,9 @@ class Candidate:
     same_vocab_size: bool = True
     error: str | None = None
     quantization: str | None = None
-    identity: str | None = None  # a digest of its weights, precision and path, and of any history that it was given
+    identity: str | None = None  # a digest of its weights, precision, execution path and any supplied history
     method: Literal["eagle3", "dflash", "mtp"] | None = None  # of a trained head
-    idle_costs: Items[PassCost] | None = None  # as a run's `idle_draft_costs`
+    idle_costs: Items[PassCost] | None = None  # see `Setup.idle_draft_costs`
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Skipped:
 
 @dataclass
 class Source:
-    """Where the prompts were read from, as a command would name it."""
+    """Where the prompts were read from, as given on the command line."""
 
     name: str
     column: str | None = None
@@ -62,7 +62,7 @@ class GivenHistory:
 
     answers: int
     digest: str
-    name: str | None = None  # of their file
+    name: str | None = None  # of the file that they came from
 
     @classmethod
     def of(cls, history: History) -> Self | None:
@@ -71,7 +71,7 @@ class GivenHistory:
 
 @dataclass
 class Comparison:
-    settings: SavedSettings  # each race replaces its prompt, draft and draft length
+    settings: SavedSettings  # each race overrides the prompt, drafter and draft length
     prompts: Items[Prompt]
     candidates: Items[Candidate]
     setup: Setup | None = None
@@ -79,21 +79,24 @@ class Comparison:
     scores: Items[Score] = field(default_factory=list)
     results: Items[Result] = field(default_factory=list)
     skipped: Items[Skipped] = field(default_factory=list)
-    notes: Items[str] = field(default_factory=list)  # on what the target's template left out of the prompts
+    # Shown as caveats, such as what the target's chat template dropped from a prompt.
+    notes: Items[str] = field(default_factory=list)
     finished: bool = False
     confirm: int = 0  # how many of the scored drafters are also raced
-    best_length: bool = False  # whether a scored drafter stands at its best draft length, or at the settings'
+    best_length: bool = False  # rank each scored drafter at its best draft length, instead of the one in `settings`
     draft_costs: dict[str, StatedCost] | None = None  # by drafter, as the user stated them for a server
-    removed: Removed | None = None  # working drafters that were tried and then taken out. Intervals allow for them
-    identity: str | None = None  # a digest of the target's weights, precision and path, the hardware and the software
-    busy: bool | None = None  # whether other programs took the processor while it was timed
+    # How many working drafters were removed. They still count in the multiple-comparison correction.
+    removed: Removed | None = None
+    # A digest of the target's weights, precision and execution path, the hardware and the software.
+    identity: str | None = None
+    busy: bool | None = None  # whether other programs were using the CPU while it was timed
     source: Source | None = None
     history: GivenHistory | None = None
-    finished_for: Items[str] | None = None  # the drafters that it had when it last finished, before others were added
+    finished_for: Items[str] | None = None  # the drafters that it had when it last finished, before more were added
 
     @property
     def served(self) -> bool:
-        """Whether the answers came from a server, where no draft was timed."""
+        """Whether the answers came from a server, in which case no drafter was timed on that hardware."""
         return bool(self.setup and self.setup.served)
 
     @property
@@ -106,7 +109,11 @@ class Comparison:
         return any(drafters.named(each.name).learns for each in self.working)
 
     def can_score(self, candidate: Candidate) -> bool:
-        """Lenience changes the text, and another tokenizer's draft tokens depend on where a pass begins."""
+        """Whether the drafter's races can be predicted from one fixed answer of the target.
+
+        They cannot with lenience, which changes the text, or with a different tokenizer, whose draft tokens depend on
+        where a pass begins.
+        """
         return candidate.same_tokenizer and not self.settings.lenient
 
     def candidate(self, name: str) -> Candidate:
@@ -183,15 +190,15 @@ def _bad_measurement(comparison: Comparison, timed: list[Answer | Result]) -> st
 
 
 def _with_answers(document: Document) -> Document:
-    """Version 1 raced every drafter and scored none. Its plain lanes are its answers."""
+    """Migrates version 1, which raced every drafter and scored none. Its plain lanes become the answers."""
     answers = []
     for result in document.get("results", []):
         if result.get("draft") is None and (steps := result["lane"].get("steps")):
             first, *later = (step["draft_seconds"] + step["target_seconds"] for step in steps)
             one_pass = sum(later) / len(later) if later else first
             ids = [token["id"] for step in steps for token in step["tokens"]]
-            stop_reason, reading = result["lane"].get("stop_reason", "stopped"), max(0.0, first - one_pass)
-            answer = Answer(result["prompt_tokens"], len(ids), stop_reason, loops(ids), reading, one_pass)
+            stop_reason, prefill = result["lane"].get("stop_reason", "stopped"), max(0.0, first - one_pass)
+            answer = Answer(result["prompt_tokens"], len(ids), stop_reason, loops(ids), prefill, one_pass)
             answers.append(vars(answer) | {"prompt": result["prompt"]})
     return {**document, "answers": answers}
 

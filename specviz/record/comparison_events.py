@@ -1,6 +1,6 @@
 """How a comparison changes: an append-only list of events, and the one reducer that applies them.
 
-A measurement emits the events, a worker sends them to the server, and the page keeps them without reading them.
+A measurement emits the events, a worker sends them to the server, and the page stores them without parsing them.
 """
 
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ class Conditions:
 @dataclass(frozen=True)
 class Removal:
     drafts: Items[str]
-    unscored: Items[int]  # prompts that those drafters had not finished, whose other scores are dropped too
+    unscored: Items[int]  # prompts that the removed drafters had not finished. All drafters' scores on them are dropped
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Event:
     """One change, named by the field that is set."""
 
     conditions: Conditions | None = None  # the target was loaded
-    drafter: Candidate | None = None  # it was loaded, or it failed
+    drafter: Candidate | None = None  # a drafter was loaded or failed
     notes: Items[str] | None = None
     answer: Answer | None = None
-    cached: bool | None = None  # with an answer that came from the cache
+    cached: bool | None = None  # set along with `answer` if that came from the cache
     score: Score | None = None
     results: Items[Result] | None = None  # on one prompt
     skipped: Skipped | None = None
@@ -47,13 +47,17 @@ class Event:
 
     @property
     def prompt(self) -> int | None:
-        """None if it concerns the whole comparison."""
+        """The index of the prompt that the event is about, or None if it is about the whole comparison."""
         item = self.results[0] if self.results else self.answer or self.score or self.skipped
         return item.prompt if item else None
 
 
 def apply(comparison: Comparison, event: Event) -> None:
-    """Nothing else changes a comparison. Only the lists of results grow in place, so copies may share the rest."""
+    """The only function that changes a comparison.
+
+    It appends to the answers, scores, results and skipped prompts in place. Other fields are replaced and never
+    mutated, so copies of a comparison may share them.
+    """
     match event:
         case Event(conditions=Conditions() as conditions):
             vars(comparison).update(vars(conditions))
@@ -108,7 +112,7 @@ def _without_results(comparison: Comparison, prompts: list[Prompt]) -> Compariso
 
 
 def _fault(log: EventLog) -> str | None:
-    """The checks that come before the reduction keep its time linear."""
+    """Each removal scans the whole comparison, so their number is checked first to keep the reduction linear."""
     if sum(event.removal is not None for event in log.events) > MOST_DRAFTERS:
         return "it removes more drafters than a comparison can have."
     return FORMAT.fault(log.start) or FORMAT.fault(log.reduced())
@@ -118,5 +122,5 @@ LOG_FORMAT = Format("comparison-events", EventLog, _fault)
 
 
 def parse(data: bytes) -> Comparison:
-    """From an event log or a saved file. Both get the same checks."""
+    """Reads either an event log or a saved comparison, with the same validation."""
     return LOG_FORMAT.parse(data).reduced() if LOG_FORMAT.claims(data) else FORMAT.parse(data)

@@ -1,4 +1,4 @@
-"""What the engine yields while it works. Events are plain data, so they cross a process boundary."""
+"""The events that the engine yields. They are plain data, so that they can cross a process boundary."""
 
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,12 +13,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Progress:
-    """Work outside the lanes' clocks: downloading, loading, warming up."""
+    """Progress of untimed work, such as downloading, loading and warming up."""
 
     stage: str
     fraction: float | None = None
     detail: str = ""  # what changes within the stage
-    lasting: bool = False  # long enough to be worth a line in a log
+    lasting: bool = False  # the stage is slow enough to get its own line in a log
 
     @property
     def text(self) -> str:
@@ -43,7 +43,7 @@ class Stepped:
 
 @dataclass(frozen=True)
 class Job:
-    """One lane of a comparison. With no `draft` it is the plain one."""
+    """One lane of a comparison. It is the plain lane if `draft` is None."""
 
     draft: str | None = None
     draft_length: int | Literal["auto"] | None = None
@@ -54,12 +54,12 @@ class Tokenized:
     """A conversation as the target's tokens."""
 
     ids: list[int]
-    notes: tuple[str, ...] = ()  # on what its template left out
+    notes: tuple[str, ...] = ()  # about what the chat template dropped from the conversation
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """One prompt's drafters to score. With no `answer` the target first writes one, sped up by the `helper` drafter."""
+    """The drafters to score on one prompt. With no `answer`, the target first generates one, drafted by `helper`."""
 
     drafts: tuple[str, ...]
     answer: Answer | None = None
@@ -71,18 +71,19 @@ class Finished:
     job: Job
     lane: Lane
     prompt_tokens: int
-    group: int = 0  # lanes of one group took turns with each other, and each group has a plain lane
+    group: int = 0  # the lanes of a group ran interleaved, and each group has its own plain lane
 
 
 @dataclass(frozen=True)
 class Described:
-    """The target as loaded or, with a `candidate`, a drafter."""
+    """Describes the loaded target or, if `candidate` is set, a loaded drafter."""
 
-    identity: str  # changes with all that decides what it writes and how fast
+    identity: str  # changes whenever anything that affects the model's output or speed does
     setup: Setup
     candidate: Candidate | None = None
-    cores: int = 0  # of the processor, that the target needs to itself
-    revisions: dict[str, str] = field(default_factory=dict)  # of its model's files, by the name that was asked for
+    cores: int = 0  # how many idle CPU cores the target needs
+    # The revision of the model's files, by requested model name.
+    revisions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Unfit:
 
 @dataclass(frozen=True)
 class Refused:
-    """A prompt that the target would not take, where only asking could tell."""
+    """A prompt that the target rejected, for a reason that could not be known before sending it."""
 
     reason: str
 
@@ -128,7 +129,7 @@ Work = Generator[Progress, None, T]
 
 
 def filling(events: Iterable[RaceEvent]) -> Iterator[RaceEvent]:
-    """The same events, with each step added to the run that came before it."""
+    """Passes the events through, and adds each step to the most recent `Run`."""
     for event in events:
         if isinstance(event, Run):
             run = event
@@ -143,7 +144,7 @@ def collect(events: Iterable[RaceEvent]) -> Run:
 
 
 def finish(work: Work[T]) -> T:
-    """The result of `work`, with its progress unreported."""
+    """Runs `work` to the end, discards its progress and returns its result."""
     try:
         while True:
             next(work)

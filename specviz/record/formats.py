@@ -1,4 +1,4 @@
-"""Versioned JSON. A file is read in steps: decode, read its head, migrate it to today's version, then validate."""
+"""Versioned JSON. Reading a file decodes it, checks its format and version, migrates it, and then validates it."""
 
 import dataclasses
 import functools
@@ -19,11 +19,11 @@ Document = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Format(Generic[T]):
-    """A new field needs no new version. A new meaning for an old field does, and adding a migration makes one."""
+    """One kind of saved file. Adding a field needs no new version; changing a field's meaning needs a migration."""
 
     kind: str
     shape: type[T]
-    fault: Callable[[T], str | None]  # what is wrong with a value whose types are right
+    fault: Callable[[T], str | None]  # checks a value that passed type validation, and returns the problem if any
     migrations: Sequence[Callable[[Document], Document]] = ()  # from version 1 to 2, from 2 to 3, and so on
     outline: type | None = None  # fields that a file must have, though `shape` has defaults for them
 
@@ -52,38 +52,38 @@ class Format(Generic[T]):
             return False
 
     def parse(self, data: bytes) -> T:
-        text, head = self._open(data)
-        value = self._validate(self._migrate(text, self._version_of(head)))
+        text, header = self._open(data)
+        value = self._validate(self._migrate(text, self._version_of(header)))
         if fault := self.fault(value):
             raise self._damaged(fault)
         return value
 
-    def _open(self, data: bytes) -> tuple[str, "_Head"]:
+    def _open(self, data: bytes) -> tuple[str, "_Header"]:
         files.check_size(len(data), MAX_SAVED_BYTES)
         try:
             text = data.decode(json.detect_encoding(data))
-            return text, adapter(_Head).validate_json(text)
+            return text, adapter(_Header).validate_json(text)
         except UnicodeDecodeError:
             raise SpecvizError(f"This is not a specviz {self.kind}: the file is not text.") from None
         except pydantic.ValidationError as error:
             first = error.errors(include_input=False)[0]
             if first["type"] == "json_invalid":
                 raise SpecvizError(f"The file is damaged, or is not a specviz {self.kind}. {first['msg']}.") from None
-            return text, _Head()
+            return text, _Header()
 
-    def _version_of(self, head: "_Head") -> int:
-        if not head.format:
+    def _version_of(self, header: "_Header") -> int:
+        if not header.format:
             raise SpecvizError(f"This is not a specviz {self.kind}: it is JSON of some other kind.")
-        if head.format != self.name:
-            raise SpecvizError(f"This is not a specviz {self.kind}: its format is {quoted(head.format)}.")
-        if type(head.version) is not int or head.version < 1:
-            raise self._damaged(f"its version is {quoted(head.version)}.")
-        if head.version > self.version:
+        if header.format != self.name:
+            raise SpecvizError(f"This is not a specviz {self.kind}: its format is {quoted(header.format)}.")
+        if type(header.version) is not int or header.version < 1:
+            raise self._damaged(f"its version is {quoted(header.version)}.")
+        if header.version > self.version:
             raise SpecvizError(
-                f"This {self.kind} was saved by a newer specviz, in format version {head.version}; this one reads up "
+                f"This {self.kind} was saved by a newer specviz, in format version {header.version}; this one reads up "
                 f"to version {self.version}. Upgrade specviz to open it."
             )
-        return head.version
+        return header.version
 
     def _migrate(self, text: str, version: int) -> str:
         if version == self.version:
@@ -116,9 +116,9 @@ class Format(Generic[T]):
 def to_data(value: Any) -> Any:
     """Dataclasses as JSON-ready data, without the fields that are None."""
     if dataclasses.is_dataclass(value):
-        return {name: to_data(held) for name, held in vars(value).items() if held is not None}
+        return {name: to_data(item) for name, item in vars(value).items() if item is not None}
     if isinstance(value, list | tuple):
-        return [to_data(held) for held in value]
+        return [to_data(item) for item in value]
     return value
 
 
@@ -127,7 +127,7 @@ def to_json(data: Any) -> str:
 
 
 @dataclasses.dataclass
-class _Head:
+class _Header:
     format: str | None = None
     version: Any = None
 

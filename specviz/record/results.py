@@ -1,4 +1,4 @@
-"""A lane's counts, and a lane that a comparison raced: step by step, or as counts where steps would fill the file."""
+"""A lane's totals, and one raced lane of a comparison, saved with all its steps or, to save space, as totals only."""
 
 import zlib
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 class Tally:
     """Counts that add up over steps, lanes and prompts. Rates are derived from them, never stored.
 
-    The `writing_` fields, named as they are saved, cover decoding alone: all steps but the first, with its prefill.
+    The `writing_` fields (saved keys) cover decode only: every step but the first, which includes prefill.
     """
 
     tokens: Count = 0
@@ -33,7 +33,7 @@ class Tally:
     writing_seconds: Seconds = 0.0
     writing_drafted: Count = 0
     writing_draft_seconds: Seconds = 0.0
-    text_checksum: Annotated[int, Field(ge=0, lt=2**32)] = 0  # only of a whole lane, from `Result.tally`
+    text_checksum: Annotated[int, Field(ge=0, lt=2**32)] = 0  # set only for a whole lane, by `Result.tally`
 
     @classmethod
     def of(cls, steps: Iterable[Step]) -> Self:
@@ -79,14 +79,15 @@ class Tally:
 
     @property
     def alpha(self) -> float | None:
-        if self.drafted > self.accepted and not self.rejected:  # a server's totals do not say how many were verified
+        # A server's totals do not tell rejected tokens from discarded ones.
+        if self.drafted > self.accepted and not self.rejected:
             return None
         return ratio(self.accepted, self.accepted + self.rejected)
 
 
 @dataclass
 class Result:
-    """One lane on one prompt. With no `draft`, it is the plain lane that the others of its group took turns with."""
+    """One lane on one prompt. With no `draft`, it is the plain lane that the rest of its group is compared with."""
 
     prompt: int
     prompt_tokens: PromptTokens
@@ -94,9 +95,8 @@ class Result:
     draft: str | None = None
     draft_length: Annotated[int, Field(ge=1, le=MAX_DRAFT_LENGTH)] | Literal["auto"] | None = None
     totals: Tally | None = None  # in place of `lane`
-    heat: int = (
-        0  # its group of lanes. A drafter that is raced later gets a new plain lane, as a machine's speed drifts
-    )
+    # Its group of lanes. A drafter that is raced later gets a new plain lane, since the machine's speed drifts.
+    heat: int = 0
 
     def tally(self) -> Tally:
         if self.totals:

@@ -15,16 +15,17 @@ LaneName = Literal["plain", "speculative"]
 LANES: tuple[LaneName, LaneName] = ("plain", "speculative")
 
 MAX_RENDERED_CHARACTERS = 50_000
-UNKNOWN_ID = -1  # a server need not give ids, and neither it nor a score says what a failed guess was
+UNKNOWN_ID = -1  # a server may omit token ids, and servers and scores may not record a rejected draft token
 
 T = TypeVar("T")
-Items = Annotated[list[T], Field(fail_fast=True)]  # or a million bad items cost a million errors
-# Ranges are checked only as a file is read. They keep every sum and ratio of a hostile file finite.
+# Stops at the first bad item, instead of collecting an error for each.
+Items = Annotated[list[T], Field(fail_fast=True)]
+# Ranges are checked only when a file is read. They keep every sum and ratio finite, even for a malicious file.
 Count = Annotated[int, Field(ge=0, lt=10**10)]
 PromptTokens = Annotated[int, Field(gt=0, lt=10**8)]
 Bytes = Annotated[int, Field(ge=0, lt=10**15)]
 Seconds = Annotated[float, Field(ge=0, lt=1e7)]
-Duration = Annotated[float, Field(ge=1e-9, lt=1e7)]  # seconds that are divided by
+Duration = Annotated[float, Field(ge=1e-9, lt=1e7)]  # seconds that are used as a divisor, so never zero
 Probability = Annotated[float, Field(ge=0, le=1)]
 Choices = Items[tuple[str, Probability]]  # (label, probability), likeliest first
 
@@ -34,18 +35,19 @@ class Token:
     id: int
     text: str  # what it adds to the text: empty for a special token or an unfinished character
     outcome: Outcome
-    label: str | None = None  # how it reads alone, where that differs from `text`; part of a character as <0xE4>
+    label: str | None = None  # the token decoded on its own, if that differs from `text`. A partial character is <0xE4>
     target_prob: Probability | None = None
     draft_prob: Probability | None = None
     target_top: Choices | None = None
     draft_top: Choices | None = None
-    # Between the target's two highest logits here, after any noise that it picked with.
+    # The difference between the target's top two logits at this position, after adding any sampling noise.
     gap: Annotated[float, Field(ge=0, lt=1e30)] | None = None
-    chance: Probability | None = None  # of being kept, when sampling by the paper's rule
-    roll: Probability | None = None  # kept if below `chance`
-    leftover_top: Choices | None = None  # what a sampled correction was drawn from
-    forgiven: bool | None = None  # kept only because of lenience
-    pick: str | None = None  # the label of the target's own pick at a guess, when sampling and picks are compared
+    chance: Probability | None = None  # of acceptance, under rejection sampling (draft_sampling="paper")
+    roll: Probability | None = None  # the uniform draw. The token is accepted if it is below `chance`
+    leftover_top: Choices | None = None  # the residual distribution that a correction was sampled from
+    forgiven: bool | None = None  # accepted only because of lenience
+    # The label of the token that the target sampled here, when drafts are verified by exact match.
+    pick: str | None = None
 
     @property
     def in_text(self) -> bool:
@@ -54,7 +56,7 @@ class Token:
 
 @dataclass
 class Totals:
-    """A server's counts for a whole answer, where it gives none for each step."""
+    """A server's counts for a whole answer, when it reports none per step."""
 
     drafted: Count
     accepted: Count
@@ -63,26 +65,26 @@ class Totals:
 
 @dataclass
 class Copied:
-    """Where suffix decoding found a step's draft. A race that is rebuilt from a score knows only that it did."""
+    """Where suffix decoding found a step's draft. In a race rebuilt from a score, all fields keep their defaults."""
 
     place: Literal["prompt", "answer", "history"] | None = None
-    matched: int = 0  # tokens at the text's end that occur there too
-    text: str = ""  # of those
-    answer: int | None = None  # of the history's, counting from 1: the latest that has the first guess
-    votes: int = 1  # how many places have the first guess
+    matched: int = 0  # the length of the matched suffix, in tokens
+    text: str = ""  # the matched suffix
+    answer: int | None = None  # the latest history answer that proposes the first draft token, counting from 1
+    votes: int = 1  # how many of the `voters` matches propose the first draft token
     voters: int = 1
 
 
 @dataclass
 class Step:
-    """One pass of the target: the guesses in order, then the target's own token.
+    """One forward pass of the target: the draft tokens in order, then the target's own token.
 
-    From a server that gives no counts for each step, it is a chunk as it arrived, and its tokens are `unreported`.
+    If a server reports no per-step counts, a step is one streamed chunk, and its tokens are `unreported`.
     """
 
     tokens: Annotated[Items[Token], Field(max_length=256)]
     draft_seconds: Seconds
-    target_seconds: Duration  # the rest of the step: the pass, the acceptance rule and recording
+    target_seconds: Duration  # the rest of the step: the forward pass, verification and recording
     totals: Totals | None = None  # on a lane's last step
     copied: Copied | None = None
 
@@ -103,7 +105,7 @@ class Lane:
     steps: Items[Step] = field(default_factory=list)
     stop_reason: StopReason = "stopped"
     notes: Items[str] = field(default_factory=list)
-    busy: bool | None = None  # on the lane that ends a race: whether other programs took the processor meanwhile
+    busy: bool | None = None  # whether other programs used the CPU during the race. Set on the last lane to finish
 
     def text_tokens(self) -> list[Token]:
         return [token for step in self.steps for token in step.tokens if token.in_text]
@@ -131,10 +133,12 @@ class Setup:
     date: str
     pass_costs: Items[PassCost] = field(default_factory=list)
     target_bytes: Bytes | None = None  # of its weights, as loaded
-    draft_bytes: Bytes | None = None  # 0 for a drafter with no model
-    served: Literal["steps", "totals", "timings"] | None = None  # on servers: how much the speculating one told
-    unfair: str | None = None  # on servers: what they told that rules out a verdict
-    # The drafter's passes, empty if it has no weights. Present only if these and `pass_costs` were timed when idle.
+    draft_bytes: Bytes | None = None  # 0 for a model-free drafter
+    # For a race on servers: whether the speculating one reported draft counts per step, per answer, or not at all.
+    served: Literal["steps", "totals", "timings"] | None = None
+    unfair: str | None = None  # for a race on servers: why the two cannot be compared
+    # The drafter's pass costs, empty if it has no weights. Set only if both these and `pass_costs` were timed on an
+    # idle machine.
     idle_draft_costs: Items[PassCost] | None = None
 
 
@@ -145,7 +149,7 @@ class Run:
     prompt_tokens: PromptTokens
     plain: Lane = field(default_factory=Lane)
     speculative: Lane = field(default_factory=Lane)
-    rendered_prompt: str | None = None  # what the target read, if not just the prompt; a long one lacks its middle
+    rendered_prompt: str | None = None  # the templated prompt, if it differs. The middle of a long one is cut
     reconstructed: bool | None = None  # not raced, but rebuilt from a score, with predicted times
 
 
@@ -156,13 +160,13 @@ class _Ended:
 
 @dataclass
 class _BothLanes:
-    """A run starts with empty lanes, but a file that lacks one has lost it."""
+    """Both lanes are required in a file, though `Run` defaults them to empty."""
 
     plain: _Ended
     speculative: _Ended
 
 
-# A step may end on an accepted guess: nothing follows the end of text.
+# A step may end on an accepted draft token with no bonus token, since nothing follows the end of text.
 _POSSIBLE_STEP = re.compile(
     r"plain|unreported( unreported)*|(accepted )*(accepted( bonus)?|rejected( discarded)* correction)"
 )

@@ -1,7 +1,7 @@
-"""A request as files hold it. This is a schema: its fields and defaults stay as released, whatever the flags do.
+"""The saved form of a request. Its fields and defaults stay as released, even if the flags change.
 
-A new setting is a new field that defaults to None, which is left out of the file and stands for what specviz did
-before it had the setting. That needs no new format version.
+A new setting is a new field that defaults to None. None is left out of the file, and means the behaviour from before
+the setting existed, so no new format version is needed.
 """
 
 from dataclasses import dataclass
@@ -44,7 +44,9 @@ class SavedSettings:
         return cls(**request.options())
 
     def request(self) -> Request:
-        return Request.of(**BEFORE_THEY_EXISTED | {name: held for name, held in vars(self).items() if held is not None})
+        return Request.of(
+            **BEFORE_THEY_EXISTED | {name: value for name, value in vars(self).items() if value is not None}
+        )
 
     @property
     def greedy(self) -> bool:
@@ -52,7 +54,7 @@ class SavedSettings:
 
     @property
     def compares_picks(self) -> bool:
-        """As `Sampling` has it: without lenience, both lanes are to write the same text."""
+        """See `Sampling.compares_picks`. If true, both lanes should generate the same text unless lenience is on."""
         return self.greedy or self.draft_sampling not in (None, "paper")
 
     @property

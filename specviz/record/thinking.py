@@ -1,8 +1,8 @@
-"""Whether an answer ended inside a reasoning model's preamble."""
+"""Detects an answer that ended inside a reasoning model's thinking block."""
 
 from collections.abc import Iterable
 
-# What opens it, and what closes it. ui/static/js/page/link.js must keep a prompt that ends with any opening.
+# Opening marker -> closing marker. OPENS_THINKING in ui/static/js/page/link.js must match every opening marker.
 MARKERS = {
     "<think>": "</think>",
     "<|channel>thought": "<channel|>",  # Gemma 4
@@ -16,9 +16,10 @@ MARKERS = {
 
 
 def ends_thinking(prompt: str, answer: Iterable[str]) -> bool:
-    """`prompt` is as rendered, and `answer` its pieces with special tokens spelt out.
+    """`prompt` is the templated prompt, and `answer` is the text of each token, special tokens included.
 
-    Thinking opens at the prompt's very end or the answer's very start. Elsewhere the tag is only being mentioned.
+    An opening marker counts only at the very end of the prompt or the very start of the answer. Anywhere else it is
+    ordinary text.
     """
     prompt, text = prompt.rstrip(), "".join(answer).lstrip()
     return any((prompt.endswith(opens) or text.startswith(opens)) and end not in text for opens, end in MARKERS.items())

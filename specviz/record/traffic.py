@@ -1,4 +1,4 @@
-"""Servers under load, as plain data. It holds no address but a server's name, and no key. See docs/servers.md."""
+"""A load test of servers as plain data. Servers are saved by name, and API keys never are. See docs/servers.md."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -17,14 +17,14 @@ MOST_USERS = 1024
 MOST_LEVELS = 12
 MOST_ROUNDS = 20
 MOST_SERVERS = 5
-MOST_CALLS = 100_000  # even if all fail, the file stays under the size that can be opened
+MOST_CALLS = 100_000  # keeps the file under the size limit, even if every request has an error message
 UNKNOWN_ENGINE = "an OpenAI-compatible server"
-LEAST_TPOT = 2e-4  # seconds. Tokens that come closer together were written earlier, and held back
+LEAST_TPOT = 2e-4  # seconds. Tokens that arrive closer together were buffered by the server
 
 
 @dataclass(frozen=True)
 class Load:
-    """What is sent. At each number of users, every server gets the same requests in each of several rounds."""
+    """The load to send. At each number of users, every server gets the same requests in each of several rounds."""
 
     users: Items[int] = field(default_factory=lambda: [1, 2, 4, 8, 16])
     rounds: int = 4
@@ -59,7 +59,7 @@ class Load:
         return self.requests * math.ceil(users / self.requests) if self.requests else max(2 * users, 4)
 
     def mix_size(self) -> int:
-        """The most requests that every number of users can be sent a whole number of times over."""
+        """The size of the request mix: the largest that divides the number of requests at every number of users."""
         return self.rounds * math.gcd(*map(self.round_size, self.users))
 
     def calls(self, servers: int) -> int:
@@ -68,7 +68,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Targets:
-    """What a measurement is judged by. They change nothing that is sent."""
+    """Latency limits and a price. They affect only the analysis, never the requests."""
 
     max_ttft: float | None = None  # in milliseconds
     max_tpot: float | None = None
@@ -88,7 +88,7 @@ class Targets:
 
 
 def user_counts(text: str) -> list[Any]:
-    """As typed: "1,4,16". What is no number is left for `Load` to refuse."""
+    """Parses text such as "1,4,16". Items that are not numbers are passed on for `Load` to reject."""
     counts = [whole_or_text(word) for word in text.replace(",", " ").split()]
     return sorted(set(counts)) if all(isinstance(count, int) for count in counts) else counts
 
@@ -97,42 +97,42 @@ def user_counts(text: str) -> list[Any]:
 class Served:
     """A server, as it described itself."""
 
-    name: Annotated[str, Field(max_length=400)]  # each row repeats it
+    name: Annotated[str, Field(max_length=400)]  # limited, since every row of a report repeats it
     software: str = ""
     model: str = ""
     speculates: bool | None = None
     slots: int | None = None
-    weights: Items[int] | None = None  # equal for one model at one precision
-    model_checksum: int | None = None  # of the id that requests name, which may be a path
-    added: str | None = None  # the date, if it was measured later, against the file
-    cuts_prompts_to: int | None = None  # tokens, if it dropped the rest of the longest prompt
+    weights: Items[int] | None = None  # a fingerprint that is equal for the same model at the same precision
+    model_checksum: int | None = None  # of the model id sent in requests, which may be a private path
+    added: str | None = None  # the date, if the server was added to an earlier measurement
+    cuts_prompts_to: int | None = None  # the token count that it truncated the longest prompt to, if it did
 
 
 def software_differs(one: str, other: str) -> bool:
-    """As far as is known: a gateway may hide an engine's name, or only its version."""
+    """True only for a known difference, since a gateway may hide the engine's name or its version."""
     shorter, longer = sorted((one, other), key=len)
     return UNKNOWN_ENGINE not in (one, other) and not f"{longer} ".startswith(f"{shorter} ".lstrip())
 
 
 @dataclass
 class Call:
-    """One request. A failed one has an `error`, and its time enters no figure."""
+    """One request. A failed request has an `error`, and is left out of all latency figures."""
 
     seconds: Duration
     first_token_seconds: Seconds = 0.0
     tokens: Count | None = None  # not every server counts them
     characters: Count = 0
-    checksum: int = 0  # of the answer, which is not kept
+    checksum: int = 0  # of the answer, which is not saved
     cached_tokens: Count | None = None
     error: str | None = None
-    loops: bool | None = None  # the answer ends by going round
+    loops: bool | None = None  # the answer ends in a repetition loop
     prompt_tokens: Count | None = None
-    accepted: Count | None = None  # guesses, where a server counts them for each request
-    one_chunk: bool | None = None  # several tokens, all sent together, as a parsed tool call often is
+    accepted: Count | None = None  # draft tokens, if the server counts them per request
+    one_chunk: bool | None = None  # the whole answer arrived in one chunk, as a parsed tool call often does
 
     @property
     def buffered(self) -> bool:
-        """Whether the answer came all at once, so that its times do not show when its tokens were written."""
+        """Whether the answer arrived all at once, so that its timings do not show when its tokens were generated."""
         later = (self.tokens or 1) - 1
         return bool(self.one_chunk) or self.seconds - self.first_token_seconds < later * LEAST_TPOT
 
@@ -145,11 +145,11 @@ class Call:
 
 @dataclass
 class Wave:
-    """One server's turn in a round."""
+    """The requests that one server was sent in one round."""
 
     calls: Annotated[Items[Call], Field(min_length=1)]
     seconds: Duration
-    client_seconds: Seconds  # of those, how many the client spent computing
+    client_seconds: Seconds  # the client's CPU time during the wave
     drafted: Count | None = None
     accepted: Count | None = None
 
@@ -157,16 +157,16 @@ class Wave:
 @dataclass
 class Round:
     users: int
-    waves: Items[Wave]  # in the order of the servers, whichever went first. Their calls pair up by position
-    prompts: Items[int] | None = None  # for each call, a number that equal prompts share
+    waves: Items[Wave]  # in the order of `Traffic.servers`, whichever ran first. Calls pair up by index
+    prompts: Items[int] | None = None  # for each call, an id that identical prompts share
 
 
 @dataclass
 class Sitting:
-    """What undoes a sitting that added servers to an earlier measurement. It is kept until that sitting finishes."""
+    """The state needed to undo a run that is adding servers to an earlier measurement. Dropped when that run ends."""
 
     servers: int  # how many the earlier measurement had
-    unreached: Items[Round]  # those of its rounds that the sitting has not come to
+    unreached: Items[Round]  # the earlier measurement's rounds that this run has not reached yet
     notes: Items[str]
     hardware: str
     finished: bool
@@ -178,44 +178,44 @@ class Traffic:
     servers: Items[Served]  # the plain one first
     prompt_count: int
     first_prompt: str
-    hardware: str  # as the user stated it: a server does not tell
+    hardware: str  # as the user stated it, since servers do not report it
     software: str
     date: str
     rounds: Items[Round] = field(default_factory=list)
     notes: Items[str] = field(default_factory=list)
     finished: bool = False
     targets: Targets = field(default_factory=Targets)
-    # By the numbers in the rounds. Kept only where servers are measured one at a time, which needs them again.
+    # Indexed by `Round.prompts`. Saved only when servers are measured one at a time, so that they can be sent again.
     conversations: Items[Conversation] | None = None
-    tag_seed: int | None = None  # of the tags that keep requests from repeating
+    tag_seed: int | None = None  # seeds the random tags that make each request unique
     sitting: Sitting | None = None
 
     def before_sitting(self) -> Self:
-        """Without the servers of a sitting that did not finish, and so with all the rounds that there were before."""
-        if not (held := self.sitting):
+        """The measurement as it was before an unfinished run began adding servers, with all of its rounds."""
+        if not (sitting := self.sitting):
             return self
-        rounds = [*(replace(each, waves=each.waves[: held.servers]) for each in self.rounds), *held.unreached]
-        restored = replace(self, servers=self.servers[: held.servers], rounds=rounds, sitting=None)
-        return replace(restored, notes=held.notes, hardware=held.hardware, finished=held.finished)
+        rounds = [*(replace(each, waves=each.waves[: sitting.servers]) for each in self.rounds), *sitting.unreached]
+        restored = replace(self, servers=self.servers[: sitting.servers], rounds=rounds, sitting=None)
+        return replace(restored, notes=sitting.notes, hardware=sitting.hardware, finished=sitting.finished)
 
 
 def _fault(traffic: Traffic) -> str | None:
     if not 1 <= len({server.name for server in traffic.servers}) == len(traffic.servers) <= MOST_SERVERS:
         return "its list of servers is empty, too long or repeats one."
     known = MOST_CALLS if traffic.conversations is None else len(traffic.conversations)
-    for number, held in enumerate(traffic.rounds, 1):
-        paired = len(held.waves) == len(traffic.servers) and len({len(wave.calls) for wave in held.waves}) == 1
-        planned = held.users in traffic.load.users and number <= traffic.load.rounds * len(traffic.load.users)
-        if paired and held.prompts is not None:
-            paired = len(held.prompts) == len(held.waves[0].calls) and all(0 <= p < known for p in held.prompts)
-        if not (paired and planned and all(map(_sound, held.waves))):
+    for number, round_ in enumerate(traffic.rounds, 1):
+        paired = len(round_.waves) == len(traffic.servers) and len({len(wave.calls) for wave in round_.waves}) == 1
+        planned = round_.users in traffic.load.users and number <= traffic.load.rounds * len(traffic.load.users)
+        if paired and round_.prompts is not None:
+            paired = len(round_.prompts) == len(round_.waves[0].calls) and all(0 <= p < known for p in round_.prompts)
+        if not (paired and planned and all(map(_consistent, round_.waves))):
             return f"round {number} is not one that the measurement could have given."
     if traffic.sitting and not 1 <= traffic.sitting.servers < len(traffic.servers):
         return "its unfinished sitting added no server."
     return _fault(traffic.before_sitting()) if traffic.sitting else None
 
 
-def _sound(wave: Wave) -> bool:
+def _consistent(wave: Wave) -> bool:
     in_order = all(call.first_token_seconds <= call.seconds for call in wave.calls)
     return in_order and (wave.accepted or 0) <= (wave.drafted or 0)
 

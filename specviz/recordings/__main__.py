@@ -19,24 +19,24 @@ from specviz.record.results import Tally
 from specviz.recordings.recorded import COMPARISON, FOLDER, RECIPES, REPETITIVE
 from specviz.request import presets
 
-# For the explanation: wide enough to show where a pass stops being flat, and what a batch of users does to it.
+# For the How it works tab: enough to show where a pass's cost starts to rise with width, and the effect of batching.
 WIDTHS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32)
 BATCH_SIZES = (2, 4, 8, 16)
 BATCH_DRAFT_LENGTH = 4
 PLAYABLE = (0, 1, 22, 23)
 TRIES = 3
-SLOW_SPELL = 1.15
+MOST_SLOWDOWN = 1.15
 
 
-def is_flattering(run: runs.Run) -> bool:
-    """Whether the machine slowed after the speculative lane had finished, when only the plain lane could feel it."""
+def overstates_speedup(run: runs.Run) -> bool:
+    """Whether the machine slowed down after the speculative lane finished, which penalises only the plain lane."""
     finish, clock = Tally.of(run.speculative.steps).seconds, run.plain.steps[0].seconds
     beside: list[float] = []
     alone: list[float] = []
     for step in run.plain.steps[1:]:
         (beside if clock < finish else alone).append(step.seconds)
         clock += step.seconds
-    return bool(beside and alone) and statistics.mean(alone) > SLOW_SPELL * statistics.mean(beside)
+    return bool(beside and alone) and statistics.mean(alone) > MOST_SLOWDOWN * statistics.mean(beside)
 
 
 @functools.cache
@@ -51,7 +51,7 @@ def _pass_costs(target: Model) -> list[runs.PassCost]:
 def _record_race(backend: LocalBackend, name: str) -> None:
     request = presets.request(RECIPES[name].prompt, **RECIPES[name].options)
     races = (events.collect(backend.race(request)) for _ in range(TRIES))
-    result = next((run for run in races if not is_flattering(run)), None)
+    result = next((run for run in races if not overstates_speedup(run)), None)
     if result is None:
         raise SystemExit(f"The machine's speed changed during each of {TRIES} races. Try again when it is idle.")
     result.setup.pass_costs = _pass_costs(events.finish(backend.engine.store.target(request.target, request.loading)))
@@ -66,7 +66,7 @@ def _record_comparison(backend: LocalBackend, name: str) -> None:
     else:
         result = plan.plan(request, [*models, *others], prompts.suites()[plan.DEFAULT_SUITE])
     events.finish(Measurement(result, backend).run())
-    if name == REPETITIVE:  # a few early and late races show it learning, and the rest would only add megabytes
+    if name == REPETITIVE:  # a few early and late races show the history helping. The rest would only add megabytes
         result = replace(result, results=[r if r.prompt in PLAYABLE else r.without_steps() for r in result.results])
     comparisons.FORMAT.save(result, FOLDER / f"{name}.json")
 

@@ -20,7 +20,7 @@ class Recipe:
     title: str
     prompt: str
     options: dict[str, Any] = field(default_factory=dict)
-    example: bool = True  # offered on the first screen. The others open by link, and serve How it works
+    example: bool = True  # offered on the first screen. The others are opened by link or used by How it works
 
 
 RECIPES = {
@@ -56,7 +56,7 @@ RECIPES = {
         "Write a two-sentence advert for a new coffee shop.",
         {"draft": "distilbert/distilgpt2", "draft_length": 8},
     ),
-    # With top-k 4, the recorded top choices are the whole distribution, which the explanation draws from.
+    # With top-k 4, the recorded top choices are the whole distribution, which How it works needs.
     "story": Recipe(
         "Story, sampled",
         "Write a three-sentence story about a lighthouse keeper who finds a message in a bottle.",

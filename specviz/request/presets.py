@@ -35,7 +35,7 @@ def fitting(device: str = "auto") -> list[Preset]:
 
 
 def request(prompt: str | None = None, target: Any = None, draft: Any = None, **options: Any) -> Request:
-    """A request with the default model wherever none is named, and its preset's settings. A folder may be a `Path`."""
+    """A request, with a preset's models where none are given and its settings for `auto`. Models may be `Path`s."""
     device = str(options.get("device", "auto"))
     if target is None or draft is None:
         presets = fitting(device)
@@ -49,14 +49,14 @@ def request(prompt: str | None = None, target: Any = None, draft: Any = None, **
 
 
 def auto_quantization(target: str) -> str:
-    """The precision that `auto` asks for here."""
+    """The precision that `auto` resolves to for this target on this machine."""
     own = _settings_of(target, "auto").get("quantization", "auto")
     device_type = "cpu" if _hardware("auto")[0] == "cpu" else "cuda"
     return instruction_sets.auto_quantization(device_type) if own == "auto" else own
 
 
 def _settings_of(target: Any, device: str) -> dict[str, str]:
-    """The hardware is looked at only for a preset's target, as finding a GPU takes seconds."""
+    """Probes the hardware only if the target is in some preset, since finding a GPU takes seconds."""
     own = (preset for preset in _load() if preset.target == target and _is_for(preset, device))
     return next(({"quantization": preset.quantization, "thinking": preset.thinking} for preset in own), {})
 
@@ -67,9 +67,9 @@ def _is_for(preset: Preset, device: str) -> bool:
 
 
 def _hardware(device: str) -> tuple[str, int, float]:
-    """A preset's kind of device, its bytes of memory, and its compute capability.
+    """The kind of device as presets name it, its memory in bytes, and its compute capability.
 
-    Of one GPU and not the sum over several, since a model that is spread over them takes the slowest path.
+    The memory is one GPU's and not the total, since a model that is split over several runs on the slowest path.
     """
     if machine.on_zero_gpu():
         return "zerogpu", 0, 0

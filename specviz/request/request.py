@@ -13,7 +13,7 @@ from specviz.settings.checks import check_text
 
 PARTS = ("decoding", "sampling", "loading")
 TEMPLATING = tuple(declared(Templating))
-SAID = ("prompt", "messages", "tools", "system")
+CONTENT = ("prompt", "messages", "tools", "system")
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Request:
     @classmethod
     def of(cls, prompt: str | None, target: str, draft: str, **options: Any) -> Self:
         """`options` are any of the settings, and the other arguments of `Conversation.of`."""
-        conversation = Conversation.of(prompt, **_taken(options, *SAID, *TEMPLATING))
+        conversation = Conversation.of(prompt, **_pop(options, *CONTENT, *TEMPLATING))
         return cls(conversation, target, drafters.named(draft)).changed(**options)
 
     def options(self) -> dict[str, Any]:
-        """The arguments of `of`. `messages` and `tools` are among them only if `prompt` does not say it all."""
+        """The arguments of `of`. `messages` and `tools` are included only if there is more than a single prompt."""
         conversation = self.conversation
         asked: dict[str, Any] = {"prompt": conversation.prompt, "target": self.target, "draft": self.drafter.name}
         if not conversation.lone:
@@ -45,21 +45,21 @@ class Request:
         return asked | {name: getattr(part, name) for part in parts for name in declared(part)}
 
     def changed(self, **options: Any) -> Self:
-        """Takes any of the arguments of `of`. A `prompt` or `messages` replaces all that was said, tools included."""
+        """Takes any of the arguments of `of`. A `prompt` or `messages` replaces all the messages and the tools."""
         changes: dict[str, Any] = {}
-        if asked := _taken(options, *SAID, *TEMPLATING):
+        if asked := _pop(options, *CONTENT, *TEMPLATING):
             now = self.conversation
-            said: dict[str, Any] = (
+            content: dict[str, Any] = (
                 {} if asked.keys() & {"prompt", "messages"} else {"messages": now.messages, "tools": now.tools}
             )
             changes["conversation"] = Conversation.of(
-                **{name: getattr(now, name) for name in TEMPLATING} | said | asked
+                **{name: getattr(now, name) for name in TEMPLATING} | content | asked
             )
         if "draft" in options:
             changes["drafter"] = drafters.named(options.pop("draft"))
         for name in PARTS:
             part = getattr(self, name)
-            changes[name] = replace(part, **_taken(options, *vars(part)))
+            changes[name] = replace(part, **_pop(options, *vars(part)))
         return replace(self, **changes, **options)
 
     def seeded(self) -> Self:
@@ -68,5 +68,5 @@ class Request:
         return self if settled else self.changed(seed=secrets.randbelow(2**31))
 
 
-def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+def _pop(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options.pop(name) for name in names if name in options}

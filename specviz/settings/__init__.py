@@ -1,6 +1,7 @@
-"""The settings, grouped by the part of the engine that uses them. One that exists is in range.
+"""The settings, grouped by the part of the engine that uses them. Each group validates its ranges when created.
 
-Each is declared here and nowhere else: the flags, the forms, Python's arguments and `/race` are made from these.
+The flags, the forms and Python's keywords are generated from these declarations. A new setting also needs a field in
+the saved schema, record/settings.py, from which the parameters of `/race` are generated.
 """
 
 from dataclasses import dataclass, field, fields
@@ -23,7 +24,7 @@ class Setting:
     label: str  # on a form
     hint: str  # under the label
     help: str  # for the flag
-    per_request: bool  # a server takes it with each request, and settles the others as it starts
+    per_request: bool  # a serving engine takes it with each request. The other settings are fixed at its launch
 
 
 def setting(default: Any, range: Range, label: str, hint: str, help: str, per_request: bool = False) -> Any:
@@ -88,7 +89,10 @@ class Sampling(Checked):
 
     @property
     def compares_picks(self) -> bool:
-        """Whether the target's token is settled before any guess is seen, so that drafting cannot change the text."""
+        """Whether draft tokens are verified by exact match with the target's own pick, not by rejection sampling.
+
+        That pick does not depend on the draft, so drafting cannot change the text unless lenience is on.
+        """
         return self.greedy or self.draft_sampling != "paper"
 
 
@@ -107,7 +111,8 @@ class Loading(Checked):
         "of a draft model; auto is int8 on a CPU when the target is quantized, and otherwise none",
     )
     device: str = setting("auto", Text(40), "Device", "", "auto, cpu, mps, cuda or cuda:N")
-    revisions: dict[str, str] = field(default_factory=dict)  # no setting: by model, the files that work began with
+    # Not a user setting. By model name, the revision that a running job is pinned to.
+    revisions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from specviz.errors import SettingError, SpecvizError, quoted
 
 
 def whole_or_text(text: str) -> int | str:
-    """A whole number as typed. Anything that is no number is left for the checks to judge."""
+    """Parses an integer. Other text is returned unchanged, for the range check to reject."""
     try:
         return int(text)
     except ValueError:
@@ -19,7 +19,7 @@ def whole_or_text(text: str) -> int | str:
 class Whole:
     low: int
     high: int
-    besides: object = ...  # one other value that will do
+    besides: object = ...  # one other allowed value, such as "auto"
 
     def check(self, name: str, value: object) -> None:
         if value != self.besides and (type(value) is not int or not self.low <= value <= self.high):
@@ -31,7 +31,7 @@ class Whole:
 class Number:
     high: float
     zero_allowed: bool = False
-    step: float = 0.1  # of a form's arrows
+    step: float = 0.1  # of the form's number input
 
     def check(self, name: str, value: object) -> None:
         number = value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan

@@ -1,4 +1,4 @@
-"""Fills a traffic measurement: at each number of users a warm-up, and then rounds in which the servers take turns."""
+"""Runs a load test: at each number of users, a warm-up and then rounds in which the servers are measured in turn."""
 
 import datetime
 import secrets
@@ -21,16 +21,16 @@ from specviz.version import __version__
 
 WARM_UP = "Count from one to twenty."
 WARM_UP_TOKENS = 8
-MOST_KEPT_CHARACTERS = 8_000_000  # of conversations, so that their file can be opened again
+MOST_SAVED_CHARACTERS = 8_000_000  # of conversations, so that the saved file stays under the size limit
 ENDED_EARLY = "The measurement ended early."
 THEN = ", and then "
 
 
 class TrafficMeasurement:
-    """Whenever `run` yields, `traffic` is whole: so stopping keeps every round that has finished."""
+    """`traffic` is valid whenever `run` yields, so stopping keeps every finished round."""
 
     def __init__(self, traffic: Traffic, servers: list[Server], workload: Workload) -> None:
-        """`servers` are the last of the traffic's. Its `sitting` has the rounds of the rest."""
+        """`servers` are the last of `traffic.servers`. The rounds of any earlier ones are in `traffic.sitting`."""
         self._calls = len(servers) * sum(len(prompts) for _, prompts in workload.rounds)
         if (calls := self._calls // len(servers) * len(traffic.servers)) > MOST_CALLS:
             raise _too_many(calls)
@@ -39,11 +39,11 @@ class TrafficMeasurement:
 
     @classmethod
     def of(cls, servers: Sequence[Server], listed: Sequence[Conversation], load: Load, hardware: str = "") -> Self:
-        """The plain server first. Alone, it leaves a file that others can be measured `against`."""
+        """`servers` starts with the plain one. If it is the only one, the requests are saved for `against` to use."""
         servers = told_apart(servers)
         if load.temperature and load.seed is None:
             load = replace(load, seed=secrets.randbelow(2**31))
-        if (calls := load.calls(len(servers))) > MOST_CALLS:  # before so many are drawn
+        if (calls := load.calls(len(servers))) > MOST_CALLS:  # checked before building the workload
             raise _too_many(calls)
         workload, described = Workload.drawn(listed, load), [Served(server.name) for server in servers]
         first, version = workload.conversations[0].prompt[:200], f"specviz {__version__}"
@@ -51,24 +51,24 @@ class TrafficMeasurement:
         traffic.tag_seed = secrets.randbelow(2**31)
         if len(servers) == 1:
             traffic.conversations = workload.conversations
-            if (size := sum(each.characters for each in workload.conversations)) > MOST_KEPT_CHARACTERS:
+            if (size := sum(each.characters for each in workload.conversations)) > MOST_SAVED_CHARACTERS:
                 raise SpecvizError(
                     f"The prompts to be sent have {size:,} characters, and a file keeps up to "
-                    f"{MOST_KEPT_CHARACTERS:,}. Use fewer requests."
+                    f"{MOST_SAVED_CHARACTERS:,}. Use fewer requests."
                 )
         return cls(traffic, servers, workload)
 
     @classmethod
     def against(cls, earlier: Traffic, servers: Sequence[Server], hardware: str = "") -> Self:
-        """Sends speculating servers the requests of an `earlier` measurement, and sets them beside its servers.
+        """Adds speculating servers to an `earlier` measurement, by sending them the same requests.
 
-        They take the place of any whose sitting did not finish.
+        Servers from an earlier attempt that did not finish are dropped.
         """
         earlier, hardware = earlier.before_sitting(), hardware.strip()[:200]
         if not 1 <= len(servers) <= MOST_SERVERS - len(earlier.servers):
             raise SpecvizError(f"Name a speculating server. A measurement holds up to {MOST_SERVERS - 1} of them.")
         names, named = [server.name for server in earlier.servers], []
-        for server in told_apart(servers):  # a server that is restarted keeps its address
+        for server in told_apart(servers):  # a restarted server has the same address, so it needs another name
             others = (f"{server.name} (speculating{f' {number}' if number > 1 else ''})" for number in count(1))
             names.append(server.name if server.name not in names else next(n for n in others if n not in names))
             named.append(replace(server, name=names[-1]))
@@ -85,7 +85,7 @@ class TrafficMeasurement:
         traffic = self.traffic
         try:
             load_generator.allow_connections(traffic.load.users[-1])
-            engines = yield from self._meet()
+            engines = yield from self._connect()
             requests = self.workload.requests(traffic.tag_seed, traffic.load.prefix_cache)
             planned = zip(self.workload.rounds, requests, strict=True)
             for users, rounds in groupby(planned, key=lambda each: each[0][0]):
@@ -95,7 +95,7 @@ class TrafficMeasurement:
             raise
         traffic.finished, traffic.sitting = traffic.sitting is None or traffic.sitting.finished, None
 
-    def _meet(self) -> Work[list[ServingEngine]]:
+    def _connect(self) -> Work[list[ServingEngine]]:
         traffic, engines = self.traffic, []
         for place, server in enumerate(self._servers, len(traffic.servers) - len(self._servers)):
             engines.append(engine := (yield from meeting(server)))
@@ -103,10 +103,10 @@ class TrafficMeasurement:
             traffic.servers[place] = replace(engine.described(), added=traffic.servers[place].added)
             doubts = compare_models(traffic.servers[0], traffic.servers[place], bool(server.model))
             traffic.notes += [doubt for doubt in doubts if doubt not in traffic.notes]
-            traffic.servers[place].cuts_prompts_to = yield from self._cuts(engine)
+            traffic.servers[place].cuts_prompts_to = yield from self._truncation(engine)
         return engines
 
-    def _cuts(self, engine: ServingEngine) -> Work[int | None]:
+    def _truncation(self, engine: ServingEngine) -> Work[int | None]:
         longest = max(self.workload.conversations, key=lambda each: each.characters)
         checking = Progress(f"Checking that {engine.name} reads the longest prompt whole")
         return meanwhile(engine.cuts(longest), lambda: [checking])
@@ -133,7 +133,7 @@ class TrafficMeasurement:
             raise every_failure[0]
 
     def _warm_up(self, engine: ServingEngine, users: int) -> Work[None]:
-        """At each number of users, since an engine prepares for each batch size when it first sees it."""
+        """Runs at every number of users, since engines do one-off work the first time that they see a batch size."""
         load, raw = self.traffic.load, self.workload.conversations[0].raw
         asked = [tags.leading(Conversation.asking(WARM_UP, raw)) for _ in range(max(users, 2))]
         work = load_generator.wave(engine, users, asked, load.sampling(), WARM_UP_TOKENS)

@@ -1,4 +1,4 @@
-"""Which requests a traffic measurement sends in each round. Every server gets the same."""
+"""The requests that a traffic measurement sends in each round. Every server gets the same ones."""
 
 import json
 import os
@@ -14,28 +14,29 @@ from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record.traffic import Load, Traffic
 
-# A tag goes between sentences if that gives up no more of the shared text than this, in characters.
-LONGEST_RETREAT = 120
+# A tag is moved back to a sentence boundary if that shortens the shared prefix by at most this many characters.
+MOST_BACKTRACK = 120
 
-Place = tuple[int, int]  # a turn, and a character of its content
+Place = tuple[int, int]  # (index of a turn, character offset in its content)
 
 
 def spread(listed: int, wanted: int, rounds: int) -> list[int]:
-    """Places in a file: one from each of `wanted` equal stretches, ordered so that every round spans the file.
+    """A stratified sample of `wanted` indices into `listed` prompts, ordered so that every round spans the file.
 
-    They are drawn, always alike, since a fixed stride can fall in step with a file whose kinds of prompt take turns.
+    Indices are random within each stratum, with a fixed seed. A constant stride could pick only one kind of prompt from
+    a file that alternates between kinds.
     """
     whole, rest = divmod(wanted, listed)
-    dice = random.Random(0)
-    drawn = [dice.randrange(listed * part // rest, listed * (part + 1) // rest) for part in range(rest)]
+    rng = random.Random(0)
+    drawn = [rng.randrange(listed * part // rest, listed * (part + 1) // rest) for part in range(rest)]
     passes = [*[list(range(listed))] * whole, drawn]
     return [place for places in passes for first in range(rounds) for place in places[first::rounds]]
 
 
 @dataclass
 class Workload:
-    conversations: list[Conversation]  # each once
-    rounds: list[tuple[int, list[int]]]  # the users, and a conversation's number for each request
+    conversations: list[Conversation]  # without duplicates
+    rounds: list[tuple[int, list[int]]]  # (users, an index into `conversations` for each request)
 
     @classmethod
     def drawn(cls, listed: Sequence[Conversation], load: Load) -> Self:
@@ -58,24 +59,24 @@ class Workload:
 
     @classmethod
     def of(cls, earlier: Traffic) -> Self:
-        if not earlier.conversations or not earlier.rounds or not all(held.prompts for held in earlier.rounds):
+        if not earlier.conversations or not earlier.rounds or not all(round_.prompts for round_ in earlier.rounds):
             raise SpecvizError(
                 "That measurement does not hold its requests. Measure the plain server alone, and use that file."
             )
-        if any(one.users > other.users for one, other in pairwise(earlier.rounds)):  # each change costs a warm-up
+        if any(one.users > other.users for one, other in pairwise(earlier.rounds)):  # each level costs a warm-up
             raise SpecvizError("That measurement's rounds are out of order. Measure the plain server again.")
-        return cls(earlier.conversations, [(held.users, held.prompts or []) for held in earlier.rounds])
+        return cls(earlier.conversations, [(round_.users, round_.prompts or []) for round_ in earlier.rounds])
 
     def requests(self, tag_seed: int | None, prefix_cache: bool = True) -> list[list[Conversation]]:
-        """By round, each with a tag of its own. An earlier measurement that has no seed was sent untagged.
+        """Each round's requests, each with a unique tag. A saved measurement with no seed was sent without tags.
 
-        With `prefix_cache`, the tag goes where a conversation parts from every other: so what conversations share is
-        read from the cache, and what is their own never is. Without, it goes first, and nothing is.
+        With `prefix_cache`, the tag goes where a conversation diverges from all the others, so that only shared
+        prefixes hit the cache. Otherwise it goes at the start, so that nothing does.
         """
         if tag_seed is None:
             return [[self.conversations[number] for number in numbers] for _, numbers in self.rounds]
         drawn = iter(random.Random(tag_seed).sample(tags.TAGS, sum(len(numbers) for _, numbers in self.rounds)))
-        places = _partings(self.conversations) if prefix_cache else None
+        places = _divergence_points(self.conversations) if prefix_cache else None
 
         def tagged(number: int) -> Conversation:
             conversation, tag = self.conversations[number], next(drawn)
@@ -84,8 +85,8 @@ class Workload:
         return [list(map(tagged, numbers)) for _, numbers in self.rounds]
 
 
-def _partings(conversations: Sequence[Conversation]) -> list[Place]:
-    """A lone conversation has no other to part from, so its system prompt is what counts as shared."""
+def _divergence_points(conversations: Sequence[Conversation]) -> list[Place]:
+    """Where each conversation diverges from all the others. If there is only one, that is after its system prompt."""
     if len(conversations) == 1:
         return [(tags.first_exchange(conversations[0]), 0)]
     texts = [
@@ -93,13 +94,14 @@ def _partings(conversations: Sequence[Conversation]) -> list[Place]:
         for each in conversations
     ]
     places = [(0, 0)] * len(texts)
-    for pair in pairwise(sorted(range(len(texts)), key=texts.__getitem__)):  # the nearest is a neighbour in order
+    # In sorted order, the longest common prefix is with a neighbour.
+    for pair in pairwise(sorted(range(len(texts)), key=texts.__getitem__)):
         turns = zip(*(texts[number] for number in pair), strict=False)
         shared = [os.path.commonprefix(both) for both in turns]  # noqa: RUF071  (texts, and not paths)
         for number in pair:
             turn = next((at for at, text in enumerate(shared) if any(texts[n][at] != text for n in pair)), len(shared))
             text = shared[turn] if turn < len(shared) else ""
-            if turn == len(texts[number]):  # all of it begins the other
+            if turn == len(texts[number]):  # this conversation is a prefix of the other
                 turn, text = turn - 1, texts[number][-1]
             places[number] = max(places[number], (turn, len(text.partition("\0")[2])))
     return places
@@ -108,7 +110,7 @@ def _partings(conversations: Sequence[Conversation]) -> list[Place]:
 def _tagged(conversation: Conversation, place: Place, tag: int) -> Conversation:
     turn, shared = place
     text = conversation.messages[turn].get("content") or ""
-    start = max(shared - LONGEST_RETREAT, 0)
+    start = max(shared - MOST_BACKTRACK, 0)
     breaks = [found.end() for found in re.finditer(r"\n|[.:?!] |。", text[start:shared])]
     at = start + breaks[-1] if breaks else max(text.rfind(" ", start, shared) + 1, start) if start else 0
     return tags.inserted(conversation, tag, turn, at)

@@ -9,7 +9,7 @@ from specviz.record.settings import SavedSettings
 from specviz.recordings import recorded
 from specviz.ui.views.run import run_view
 
-DRAFTING = Drafting(tokens=3, guesses=3, cost=0.5)
+DRAFTING = Drafting(tokens=3, drafted=3, cost=0.5)
 # Flat to four tokens, and then 0.025 s for each further one.
 CPU = [PassCost(1, width, 0.025 * max(width, 4)) for width in range(1, 14)]
 

@@ -420,7 +420,7 @@ def test_without_room_for_playback_every_figure_is_kept(monkeypatch):
         book.add_answer(answer.prompt, answer)
         book.add_score(score.prompt, score.draft, score)
     for plain, ours in zip(whole.results[::2], whole.results[1::2], strict=True):
-        book.add_heat(plain, [ours])
+        book.add_group(plain, [ours])
     bare = reopened(bare)
     (row,), (bare_row,) = report(whole)["rows"], report(bare)["rows"]
     assert {**row, "most_missed": []} == bare_row and row["most_missed"]

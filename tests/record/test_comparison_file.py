@@ -116,7 +116,7 @@ def test_the_most_prompts_are_saved_and_opened_with_the_most_drafters_all_raced(
         for name in names:
             ledger.add_score(prompt, name, score)
         raced = [Result(prompt, 1000, None, name, 16, totals) for name in names]
-        ledger.add_heat(Result(prompt, 1000, totals=totals), raced)
+        ledger.add_group(Result(prompt, 1000, totals=totals), raced)
     FORMAT.save(comparison, tmp_path / "largest")
     rows = report(FORMAT.load(tmp_path / "largest"))["rows"]
     assert [(row["prompts"], row["raced"]) for row in rows] == [(MAX_PROMPTS, True)] * MOST_DRAFTERS

@@ -8,7 +8,7 @@ from specviz.analysis import savings
 from specviz.analysis.comparison.report import report
 from specviz.analysis.run.summary import summarize
 from specviz.recordings import recorded
-from specviz.recordings.__main__ import is_flattering
+from specviz.recordings.__main__ import overstates_speedup
 
 
 def summary(name):
@@ -28,11 +28,11 @@ def test_a_recording_is_a_small_finished_race_of_its_recipe_on_the_pages_default
 
 
 def test_none_owes_its_gain_to_a_slow_spell_that_only_the_plain_lane_felt():
-    assert not any(is_flattering(recorded.run(name)) for name in recorded.RECIPES)
+    assert not any(overstates_speedup(recorded.run(name)) for name in recorded.RECIPES)
     run = copy.deepcopy(recorded.run(recorded.DEFAULT))
     for step in run.plain.steps[-15:]:
         step.target_seconds *= 2
-    assert is_flattering(run)
+    assert overstates_speedup(run)
 
 
 def test_each_shows_what_it_is_named_for():

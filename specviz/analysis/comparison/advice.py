@@ -1,4 +1,4 @@
-"""From a row to a decision, and to what its reader should know before acting on it."""
+"""Turns a drafter's row into a recommendation and its caveats."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,7 +12,7 @@ from specviz.analysis.comparison.recipes import ServingRecipe, of_comparison
 from specviz.analysis.figures import counted, times
 from specviz.record.comparison import MOST_NOTES, Comparison
 
-NOTABLE = 0.1  # a gap between two speed-ups, as a share of one
+NOTABLE = 0.1  # the smallest relative difference between two speed-ups that is worth mentioning
 MOST_NAMED, MOST_SKIPS, LONGEST_REASON = 5, 20, 400
 ONE_USER = "One user was measured. With several at once, a pass has less spare arithmetic and any gain is smaller."
 
@@ -29,9 +29,10 @@ class Advice:
 
 
 def by_preference(rows: list[DrafterRow]) -> list[DrafterRow]:
-    """The decision is about the first. A gain that is sure comes before a larger one that may be chance.
+    """Best first. A significant gain ranks above a larger one that may be chance.
 
-    Drafters that are ruled out come after all that are not, so the first is ruled out only if every one is.
+    The decision is about the first row. Ruled-out drafters come after the rest, so the first is ruled out only if all
+    are.
     """
 
     def standing(row: DrafterRow) -> tuple[bool, ...]:
@@ -43,7 +44,7 @@ def by_preference(rows: list[DrafterRow]) -> list[DrafterRow]:
 
 
 def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
-    """The decision if no drafter that is preferred to `row` is left. Its figure is the row's own."""
+    """The decision if `row` were the best drafter left. It quotes the row's own speed-up."""
     comparison = evidence.comparison
     caveats = _about_the_prompts(evidence, prompts, row)
     timed = pricing.has_times(comparison)
@@ -96,7 +97,7 @@ def _gains(row: DrafterRow) -> list[AtLength]:
 
 
 def _is_ruled_out(row: DrafterRow) -> bool:
-    """At its own draft length, and at every other that has an interval."""
+    """Whether a gain is ruled out at the row's own draft length, and at every other length that has an interval."""
     others = filter(None, (figures.speedup_interval for figures in row.by_length.values()))
     return all(map(intervals.rules_out_a_gain, [row.speedup_interval, *others]))
 
@@ -125,12 +126,12 @@ def without_a_gain(
         hopeful = max(row.by_length.values(), key=lambda figures: (figures.speedup_interval or [0])[-1])
         rest = f"but a gain at {hopeful.draft_length} is not ruled out. Compare at that length."
     else:
-        rest = f"and may be anywhere from {' to '.join(map(times, row.speedup_interval))}. {way_on(comparison, row)}"
+        rest = f"and may be anywhere from {' to '.join(map(times, row.speedup_interval))}. {next_step(comparison, row)}"
     return Advice(f"Not known yet: {name} {ran}, {rest}", caveats, recipes=recipes)
 
 
-def way_on(comparison: Comparison, row: DrafterRow) -> str:
-    """What would settle whether the row gains."""
+def next_step(comparison: Comparison, row: DrafterRow) -> str:
+    """A sentence on what would settle whether the drafter gives a gain."""
     if row.more_prompts:
         more = f"About {counted(row.more_prompts, 'more prompt', 'more prompts')} like these should settle it"
         return f"{more}." if comparison.finished else f"{more}: carry on with the comparison."
@@ -140,7 +141,7 @@ def way_on(comparison: Comparison, row: DrafterRow) -> str:
 
 
 def about_ties(row: DrafterRow) -> dict[str, str]:
-    """A sentence for each drafter that it is tied with."""
+    """A sentence for each drafter that the row is tied with."""
 
     def rest(more: int | None) -> str:
         if more is None:
@@ -204,7 +205,7 @@ def _about_the_figure(row: DrafterRow, busy: bool) -> list[str]:
 
 
 def _savings(row: DrafterRow) -> str:
-    """It predicts nothing for more users: a comparison times no batch, and `specviz traffic` measures that."""
+    """Makes no prediction for more users, since a comparison times no batches. `specviz traffic` measures that."""
     assert row.speedup and row.plain_seconds
     basis = "measured" if row.raced else "predicted"
     return savings.savings(row.plain_seconds, row.speedup, row.extra_bytes, basis=basis).sentence

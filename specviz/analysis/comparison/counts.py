@@ -1,4 +1,4 @@
-"""A race beside its plain lane, measured or predicted, as an array that adds up over prompts.
+"""The counts of a measured or predicted race and of its plain lane, as an array that can be summed over prompts.
 
 Its last two axes are [lane, field]: the plain lane and then the drafter's, and the fields of a `Tally` in order.
 """
@@ -20,7 +20,7 @@ def tallies(counts: np.ndarray) -> tuple[Any, Any]:
 
 
 def speedup(counts: np.ndarray) -> Any:
-    """Both lanes stand for the same number of tokens, so it is the ratio of their times."""
+    """The ratio of the lanes' times, since both are scaled to the same number of tokens."""
     plain, ours = tallies(counts)
     return plain.seconds / ours.seconds
 
@@ -31,7 +31,7 @@ def measured(plain: Tally, ours: Tally) -> np.ndarray:
 
 
 def predicted(replay: Replay, length: int) -> np.ndarray:
-    """For each of the replay's answers."""
+    """Predicted counts: [the replay's answers, lane, field]."""
     passes = replay.passes(length)
 
     def total(values: np.ndarray | None) -> Any:

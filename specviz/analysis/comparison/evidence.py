@@ -1,4 +1,4 @@
-"""A comparison's scores and races, laid out by drafter over the prompts on which drafters may be compared."""
+"""A comparison's scores and races, grouped by drafter, and the set of prompts on which drafters are compared."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,12 +18,12 @@ from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 
 LENGTHS = range(1, MAX_DRAFT_LENGTH + 1)
 NO_CATEGORY = "no category"
-LONGEST_NAME = 100  # of a category or a token. Names are repeated in a report, which must not outgrow its file
+LONGEST_NAME = 100  # of a category or a token. A report repeats names, so this bounds its size
 
 
 @dataclass
 class Races:
-    """One drafter's, at one length. Each dict is by prompt."""
+    """One drafter's races at one draft length. Each dict is keyed by prompt."""
 
     counts: dict[int, np.ndarray] = field(default_factory=dict)
     lanes: dict[int, Lane] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class DrafterEvidence:
     _passes: dict[int, Passes] = field(default_factory=dict)
 
     def agreement(self, prompts: list[int]) -> float | None:
-        """Unlike alpha, it counts every token, so it does not change with the draft length."""
+        """The share of all positions where the first draft token is accepted. Unlike alpha, it ignores draft length."""
         if not self.replay:
             return None
         accepted = "".join(self.scores[prompt].kept for prompt in prompts)
@@ -62,7 +62,9 @@ class Evidence:
         self.prompts = self._finished_by_all()
         self._places = {prompt: place for place, prompt in enumerate(self.prompts)}
         first: dict[str, int] = {}
-        self._wordings = np.array([first.setdefault(_wording(comparison.prompts[p]), p) for p in self.prompts], int)
+        self._prompt_ids = np.array(
+            [first.setdefault(_prompt_key(comparison.prompts[p]), p) for p in self.prompts], int
+        )
         self.tried = sum(not each.error for each in comparison.candidates) + (comparison.removed or 0)
         for entry in self.entries:
             if self.prompts and entry.scores.keys() >= self._places.keys():
@@ -75,8 +77,8 @@ class Evidence:
         return [self._places[prompt] for prompt in prompts]
 
     def distinct(self, prompts: list[int]) -> np.ndarray:
-        """A number for each of these, counting from 0, which the repeats of a prompt share."""
-        return np.unique(self._wordings[self.places(prompts)], return_inverse=True)[1]
+        """An id for each prompt, counting from 0. Duplicates of a prompt share an id."""
+        return np.unique(self._prompt_ids[self.places(prompts)], return_inverse=True)[1]
 
     def by_category(self, prompts: list[int]) -> dict[str, list[int]]:
         groups = defaultdict(list)
@@ -100,10 +102,10 @@ class Evidence:
         assert entry.predicted is not None and length != "auto"
         return entry.predicted[self.places(prompts), length - 1]
 
-    def guesses(
+    def acceptance_details(
         self, entry: DrafterEvidence, length: DraftLength, prompts: list[int]
     ) -> tuple[list[float], Counter[str]]:
-        """Acceptance by position in the draft, and the target's tokens where a guess missed."""
+        """Acceptance by position in the draft, and counts of the target's tokens where a draft token was rejected."""
         races = entry.races.get(length, Races())
         lanes = [races.lanes[prompt] for prompt in prompts if prompt in races.lanes]
         if len(lanes) == len(prompts) or not entry.replay or length == "auto":
@@ -125,21 +127,25 @@ class Evidence:
         return [float((accepted > position).mean()) for position in range(longest)], corrected
 
     def _finished_by_all(self) -> list[int]:
-        """A drafter that joined late, or can only be raced, waits until it has caught up: it narrows no other row."""
+        """The prompts that every drafter has finished.
+
+        A drafter that was added late, or that can only be raced, is ignored until it has caught up, so that it does not
+        shrink the other drafters' set of prompts.
+        """
         length = self.comparison.settings.draft_length
         scored = [set(entry.scores) for entry in self.entries if entry.scores]
         done = scored or [set(entry.races[length].counts) for entry in self.entries if length in entry.races]
-        under_way = 0 if scored and self.comparison.results else 1  # the prompt that they are all working through
+        under_way = 0 if scored and self.comparison.results else 1  # allows for the prompt in progress
         furthest = max(map(len, done), default=0)
         return sorted(set.intersection(*(each for each in done if len(each) >= furthest - under_way))) if done else []
 
 
-def _wording(prompt: Prompt) -> str:
+def _prompt_key(prompt: Prompt) -> str:
     return json.dumps([prompt.prompt.casefold().split(), prompt.messages, prompt.tools], sort_keys=True)
 
 
 def _ends_thinking(answer: Answer) -> bool:
-    """A file saved before answers had the field tells only by their words."""
+    """Older files lack `Answer.thinking`, so for them it is worked out from the answer's tokens."""
     if answer.thinking or not answer.words:
         return bool(answer.thinking)
     labels = dict(answer.words.labels)

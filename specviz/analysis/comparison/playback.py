@@ -1,4 +1,4 @@
-"""Any row's race on any prompt, as an ordinary run: the real one where it was kept, or else rebuilt from the score."""
+"""Any drafter's race on any prompt as a `Run`: the real race if its steps were saved, or one rebuilt from the score."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ class Playback:
         result = self._raced.get((draft, prompt, length))
         if result and result.lane and (plain := self._plain.get((prompt, result.heat))):
             return self._run(draft, prompt, length, result.prompt_tokens, plain, result.lane)
-        if self._comparison.served:  # there are no times to play it at
+        if self._comparison.served:  # there are no timings to play it back with
             return None
         answer, score = self._answers.get(prompt), self._scores.get((draft, prompt))
         if not answer or not answer.words or not score or length not in range(1, MAX_DRAFT_LENGTH + 1):
@@ -46,7 +46,7 @@ class Playback:
     def _speculative_lane(self, answer: Answer, score: Score, length: int) -> Lane:
         passes, text = Replay(self._comparison, [answer], [score]).passes(length), _tokens(answer)
         misses = {start: Token(id, label, "rejected") for start, id, label in score.misses or []}
-        for start, limit, *_ in score.exceptions or []:  # the score holds only the longest draft's miss
+        for start, limit, *_ in score.exceptions or []:  # `misses` has the rejected token only for the longest draft
             if limit == length:
                 misses[start] = Token(UNKNOWN_ID, "", "rejected")
         steps = []

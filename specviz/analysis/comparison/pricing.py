@@ -1,7 +1,8 @@
-"""A comparison whose own times cannot be used, with others in their place.
+"""Substitutes stated or estimated times for a comparison's own when those cannot be used.
 
-Answers from a server were scored on other hardware, and a busy machine's times are disowned. Where nothing else is
-known, every pass costs 1 and drafting nothing, so that a "speed-up" is the acceptance length, and is not shown.
+That is when the answers came from a server, so that the drafters ran on other hardware, or when the machine was busy.
+With no substitute, every pass costs 1 and drafting is free. The "speed-up" then equals the acceptance length, and is
+not shown.
 """
 
 from dataclasses import replace
@@ -33,14 +34,14 @@ def priced(comparison: Comparison) -> Comparison:
 
 
 def has_times(comparison: Comparison) -> bool:
-    """Measured, estimated or stated."""
+    """Whether there are measured, estimated or user-stated times to compute a speed-up from."""
     if comparison.served:
         return bool(comparison.draft_costs)
     return not comparison.busy or bool(_idle_costs(comparison))
 
 
 def shown(comparison: Comparison, row: DrafterRow) -> DrafterRow:
-    """A priced row, less the figures that would pass for measured or stated."""
+    """A row without the figures that came from placeholder times, which would be mistaken for real ones."""
     row = replace(row, plain_seconds=None) if comparison.served else row
     return row if has_times(comparison) else counts_alone(row)
 
@@ -61,7 +62,7 @@ def counts_alone(row: DrafterRow) -> DrafterRow:
 
 
 def unfair(comparison: Comparison) -> str | None:
-    """Why a server's answers cannot be scored. Some files have the cause only among their notes."""
+    """Why a server's answers cannot be scored, if they cannot. Some saved files give the cause only in their notes."""
     noted = (note[:400] for note in comparison.notes if " read a test prompt as " in note)
     return (comparison.setup and comparison.setup.unfair) or next(noted, None)
 
@@ -79,7 +80,7 @@ def _at_stated_costs(comparison: Comparison) -> Comparison:
 
 
 def _idle_costs(comparison: Comparison) -> dict[str | None, IdleCosts] | None:
-    """By drafter, where None is the plain lane. Rows are estimated all alike or not at all."""
+    """Keyed by drafter (None for the plain lane). None unless all have idle timings, so that rows stay comparable."""
     target = comparison.setup.pass_costs if comparison.setup else []
     drafts = [(None, []), *((each.name, [] if each.error else each.idle_costs) for each in comparison.candidates)]
     costs = {name: found for name, draft in drafts if (found := IdleCosts.of(target, draft))}
@@ -107,7 +108,7 @@ def _retimed(comparison: Comparison, costs: dict[str | None, IdleCosts]) -> Comp
 
 
 def _retimed_result(result: Result, costs: IdleCosts) -> Result:
-    """From its totals, which is all that a long comparison keeps."""
+    """Works from the totals, since a long comparison does not save every step."""
     totals, draft_token = result.tally(), costs.draft_pass(1)
     later = totals.passes - 1
     drafting = totals.writing_drafted * draft_token

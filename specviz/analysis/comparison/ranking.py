@@ -17,10 +17,10 @@ from specviz.record.comparison import Comparison
 from specviz.record.results import Tally
 from specviz.settings import DraftLength
 
-LONGEST_TEXT = 2000  # that a report repeats from its file
-STRETCHES = 10  # of the prompts, over which learning is plotted
-BETTER = 1.02  # another length is worth naming
-SLOWER = 0.95  # a category has too few prompts for an interval, so it loses only by more than lanes differ by chance
+LONGEST_TEXT = 2000  # characters of any text that a report copies from the saved file
+STRETCHES = 10  # points on the plot of acceptance length against requests seen
+BETTER = 1.02  # another draft length is suggested if its predicted speed-up is this many times higher
+SLOWER = 0.95  # a category counts as slower below this speed-up, since it has too few prompts for an interval
 
 
 @dataclass
@@ -50,7 +50,7 @@ class DrafterRow(AtLength):
     prompts: int = 0
     raced_prompts: int = 0
     predicted_speedup: float | None = None
-    suggested_length: int | None = None  # predicted to beat the length that was raced as its best
+    suggested_length: int | None = None  # a length that was not raced, but is predicted to beat the one that was
     speedup_without_loops: float | None = None
     gains_without_loops: bool = False
     plain_seconds: float | None = None  # for an answer, on average
@@ -58,44 +58,44 @@ class DrafterRow(AtLength):
     guesses_per_pass: float | None = None
     identical_prompts: int = 0
     identical: bool | None = None
-    agreement: float | None = None  # the share of all tokens that it would draft first, whatever the draft length
-    more_prompts: int | None = None  # that should settle whether it gains, where that is open
+    agreement: float | None = None  # see `DrafterEvidence.agreement`
+    more_prompts: int | None = None  # how many more should settle whether it gains, if that is undecided
     tied_with: list[str] = field(default_factory=list)
-    more_prompts_to_separate: dict[str, int | None] = field(default_factory=dict)  # for each of those
+    more_prompts_to_separate: dict[str, int | None] = field(default_factory=dict)  # for each of `tied_with`
     by_length: dict[int, AtLength] = field(default_factory=dict)
     tokens_per_pass_by_length: dict[int, float | None] = field(default_factory=dict)
     measured: dict[int, float] = field(default_factory=dict)  # speed-up by draft length
-    intervals: dict[Any, list[float]] = field(default_factory=dict)  # of those
+    intervals: dict[Any, list[float]] = field(default_factory=dict)  # of the raced speed-ups, by draft length
     predicted: dict[int, float] = field(default_factory=dict)
     acceptance_by_position: list[float] = field(default_factory=list)
     by_category: dict[str, float] = field(default_factory=dict)
     loses_on: list[str] = field(default_factory=list)
-    by_requests_seen: list[tuple[int, float]] = field(default_factory=list)  # acceptance length, as a run goes on
+    by_requests_seen: list[tuple[int, float]] = field(default_factory=list)  # (requests, acceptance length)
     tokens_per_pass_by_category: dict[str, float] = field(default_factory=dict)
     most_missed: list[tuple[str, int]] = field(default_factory=list)
 
 
 def rank(evidence: Evidence, prompts: list[int]) -> list[DrafterRow]:
-    """On `prompts`, which are some or all of the evidence's."""
-    lines = [_Line(evidence, entry, prompts) for entry in evidence.entries]
-    lines.sort(key=lambda line: -(line.row.speedup or 0))
-    standing = [(line.row, line.sample) for line in lines if line.sample]
+    """Ranks the drafters on `prompts`, which must be a subset of `evidence.prompts`."""
+    builders = [_RowBuilder(evidence, entry, prompts) for entry in evidence.entries]
+    builders.sort(key=lambda builder: -(builder.row.speedup or 0))
+    standing = [(builder.row, builder.sample) for builder in builders if builder.sample]
     for (ours, sample), (theirs, other) in itertools.combinations(standing, 2):
         if not sample.differs_from(other):
             more = sample.more_prompts(partial(sample.differs_from, other))
             for row, rival in ((ours, theirs), (theirs, ours)):
                 row.tied_with.append(rival.draft)
                 row.more_prompts_to_separate[rival.draft] = more
-    return [line.row for line in lines]
+    return [builder.row for builder in builders]
 
 
 def settles(interval: list[float] | None) -> bool:
-    """Whether it says to use a drafter or not to."""
+    """Whether the interval either shows a gain or rules one out."""
     return intervals.outcome(interval) == "faster" or intervals.rules_out_a_gain(interval)
 
 
 def _figures(length: DraftLength, sample: Sample, beside: Sample | None = None, scale: float = 1.0) -> AtLength:
-    """A prediction `beside` a race at another length is scaled to meet it, and is no surer than that race."""
+    """`beside` is a race at another draft length. The prediction is calibrated to it, and has at least its margin."""
     sums, speedup = sample.ours, sample.speedup * scale
     tokens_per_pass, interval = sums.tokens / sums.passes, sample.interval(scale, beside)
     return AtLength(
@@ -113,8 +113,8 @@ def _figures(length: DraftLength, sample: Sample, beside: Sample | None = None, 
     )
 
 
-class _Line:
-    """Makes one drafter's row. Once a race has covered every prompt, no prediction takes its place."""
+class _RowBuilder:
+    """Builds one drafter's row. Races take precedence over predictions once they cover every prompt."""
 
     def __init__(self, evidence: Evidence, entry: DrafterEvidence, prompts: list[int]) -> None:
         self._evidence, self._entry, self._prompts = evidence, entry, prompts
@@ -182,13 +182,13 @@ class _Line:
             stretches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
             row.by_requests_seen = [(some[-1] + 1, acceptance_length(some)) for some in stretches]
         row.loses_on = [name for name, speedup in row.by_category.items() if speedup < SLOWER and sums.drafted]
-        sound = sorted(set(prompts) - set(evidence.looping(prompts)))
-        row.gains_without_loops = len(sound) == len(prompts) and row.outcome == "faster"
-        if 0 < len(sound) < len(prompts):
-            rest = self._sample(row.draft_length, row.draft_length in self._raced, sound)
+        loop_free = sorted(set(prompts) - set(evidence.looping(prompts)))
+        row.gains_without_loops = len(loop_free) == len(prompts) and row.outcome == "faster"
+        if 0 < len(loop_free) < len(prompts):
+            rest = self._sample(row.draft_length, row.draft_length in self._raced, loop_free)
             row.speedup_without_loops = rest.speedup
             row.gains_without_loops = intervals.outcome(rest.interval()) == "faster"
-        row.acceptance_by_position, missed = evidence.guesses(self._entry, row.draft_length, prompts)
+        row.acceptance_by_position, missed = evidence.acceptance_details(self._entry, row.draft_length, prompts)
         row.most_missed = [(text[:LONGEST_NAME], count) for text, count in missed.most_common(8)]
 
     def _add_lengths(self, sample: Sample) -> None:
@@ -217,20 +217,20 @@ class _Line:
 
 
 def _by_formula(row: DrafterRow, plain: Tally, comparison: Comparison) -> dict[int, AtLength]:
-    """With no score: from the row's alpha and draft cost, diluted by the prefill that no draft shortens."""
+    """For a drafter with no score: the paper's formula on its alpha and draft cost, plus the unchanged prefill."""
     one_pass, alpha, cost, share = plain.decode_seconds_per_token, row.alpha, row.draft_cost, row.drafting_share
     if alpha is None or cost is None or not share or not one_pass or not comparison.setup:
         return {}
     decode = plain.tokens * one_pass
     prefill = max(0.0, plain.seconds - decode)
-    checking = theory.relative_pass_costs(comparison.setup.pass_costs)
+    verify_costs = theory.relative_pass_costs(comparison.setup.pass_costs)
 
     def at(length: int) -> AtLength:
-        steady = theory.speedup(alpha, length, cost, checking[length], share)
-        speedup, kept = (prefill + decode) / (prefill + decode / steady), theory.tokens_per_pass(alpha, length) - 1
-        tokens = 1 + share * kept
+        steady = theory.speedup(alpha, length, cost, verify_costs[length], share)
+        speedup, accepted = (prefill + decode) / (prefill + decode / steady), theory.tokens_per_pass(alpha, length) - 1
+        tokens = 1 + share * accepted
         return AtLength(
-            length, False, speedup, None, steady, None, tokens, tokens / speedup, alpha, kept / length, share
+            length, False, speedup, None, steady, None, tokens, tokens / speedup, alpha, accepted / length, share
         )
 
     return {length: at(length) for length in LENGTHS}

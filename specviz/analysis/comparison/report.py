@@ -47,7 +47,10 @@ def report(comparison: Comparison, category: str | None = None) -> Report:
 
 
 def slices(comparison: Comparison) -> list[Report]:
-    """The report, and then one for each of the largest categories. Each row has the advice if it is the best left."""
+    """The overall report, then one for each of the largest categories.
+
+    Each row carries the advice that would apply if the drafters preferred to it were removed.
+    """
     evidence = Evidence(pricing.priced(comparison))
     groups = list(evidence.by_category(evidence.prompts).items())
     largest = sorted(groups, key=lambda group: -len(group[1]))[:MOST_SLICES] if len(groups) > 1 else []
@@ -100,7 +103,7 @@ def cells(row: dict[str, Any]) -> list[str]:
     """A row under `COLUMNS`. Empty if it has no result."""
     if row["tokens_per_pass"] is None:
         return []
-    interval, cost, writing, error = (
+    interval, cost, decode, error = (
         row[key] for key in ("speedup_interval", "draft_cost", "decode_speedup", "prediction_error")
     )
     doubt = DOUBTS.get(row["outcome"])
@@ -110,7 +113,7 @@ def cells(row: dict[str, Any]) -> list[str]:
         worded(row["speedup"]) + (f", {doubt}" if doubt else "") if row["speedup"] else "n/a",
         f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "n/a",
         "predicted" if not row["raced"] else "raced" if error is None else f"raced; prediction {error:+.0%}",
-        worded(writing) if writing else "n/a",
+        worded(decode) if decode else "n/a",
         percent(row["agreement"]),
         percent(row["alpha"]),
         percent(row["acceptance_rate"]),
@@ -123,7 +126,7 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def as_csv(figures: Report, length: int | None = None) -> str:
-    """With each row at that draft length, or at its own. Every line repeats the decision, to keep it one table."""
+    """Each row is at `length`, or else at its own draft length. Every line repeats the decision, to keep one table."""
 
     def line(row: dict[str, Any]) -> dict[str, Any]:
         if length not in (None, row["draft_length"]):

@@ -1,4 +1,4 @@
-"""One drafter at one length on some prompts, taken as a sample of all prompts like them."""
+"""Statistics for one drafter at one draft length, treating the prompts as a random sample of similar prompts."""
 
 import bisect
 import math
@@ -14,24 +14,24 @@ from specviz.analysis.intervals import Jackknife
 from specviz.record.results import ratio
 from specviz.settings import DraftLength
 
-# The chance of a false claim, which a comparison's drafters or pairs share. The rest of 5% allows for picking a length,
-# and for times being skewed: tests/analysis/test_chance.py holds the outcome to 5%.
+# The family-wise error rate, split over a comparison's drafters or pairs. It is below 5% to allow for choosing the best
+# draft length and for skewed timings. tests/analysis/test_chance.py checks that the overall rate is within 5%.
 FALSE_CLAIM = 0.035
-GROWTHS = 1.15 ** np.arange(1, 34)  # of the number of prompts, up to a hundredfold
+GROWTHS = 1.15 ** np.arange(1, 34)  # multiples of the number of prompts, up to about 100
 
 
 class Sample:
     def __init__(
         self, evidence: Evidence, each_prompt: np.ndarray, prompts: list[int], length: DraftLength, raced: bool
     ) -> None:
-        """`each_prompt` is counts for each prompt. A busy race has estimated times, and counts as predicted."""
+        """`each_prompt` is [prompts, lane, field]. A race on a busy machine counts as predicted, not as raced."""
         self.each_prompt, self.length, self.raced = each_prompt, length, raced and not evidence.comparison.busy
         self.plain, self.ours = counts.tallies(each_prompt.sum(0))
         self.speedup: float = self.plain.seconds / self.ours.seconds
         self._tried, self._timed = max(evidence.tried, 1), not evidence.comparison.served
         units = evidence.distinct(prompts)
         self._repeats = np.bincount(units)
-        self._units = intervals.summed_by(units, each_prompt)  # a prompt's repeats are one unit
+        self._units = intervals.summed_by(units, each_prompt)  # duplicates of a prompt are one sampling unit
 
     @property
     def decode_speedup(self) -> float | None:
@@ -45,7 +45,7 @@ class Sample:
     def interval(
         self, scale: float = 1.0, no_surer_than: "Sample | None" = None, growth: float = 1.0
     ) -> list[float] | None:
-        """It is widened for the number of drafters tried, so that it holds for whichever looks best."""
+        """The speed-up's interval, widened for the number of drafters tried so that it also holds for the best one."""
         if self._jackknife is None:
             return None
         margin = max(sample._margin(growth) for sample in (self, no_surer_than or self))
@@ -53,11 +53,11 @@ class Sample:
         return intervals.explained_by_drafts(interval, self.ours.drafted, self.ours.accepted)
 
     def differs_from(self, other: "Sample", growth: float = 1.0) -> bool:
-        """A paired test on the ratio of the two speed-ups, so what makes a prompt easy for both cancels."""
+        """A paired test on the ratio of the two speed-ups, so that each prompt's difficulty cancels out."""
         if self._jackknife is None or other._jackknife is None or not (self.ours.drafted or other.ours.drafted):
             return False
         ours, theirs = (counts.tallies(sample._units)[1].passes for sample in (self, other))
-        # As in McNemar's test: each pass that one needed and the other did not is an event that chance could turn.
+        # A lower bound on the error, as in McNemar's test: each pass that only one drafter needed is a random event.
         least = math.sqrt(abs(ours - theirs) @ self._repeats) / max(ours.sum(), theirs.sum())
         tail = FALSE_CLAIM / 2 / max(math.comb(self._tried, 2), 1)
         margin = (self._jackknife - other._jackknife).margin(tail, least, growth)
@@ -65,7 +65,7 @@ class Sample:
         return abs(math.log(self.speedup / other.speedup)) > max(margin, floor)
 
     def more_prompts(self, settled: Callable[[float], bool]) -> int | None:
-        """How many more like these should do, if the estimates hold. `settled` is asked of each growth in turn.
+        """How many more similar prompts should make `settled(growth)` true, if the current estimates hold.
 
         None if a hundred times as many would not.
         """
@@ -82,7 +82,7 @@ class Sample:
 
     @property
     def _floor(self) -> float:
-        """What no number of prompts narrows. A pass with no draft is a plain one, and needs no predicting."""
+        """The part of the margin that more prompts cannot reduce. Only passes with a draft have prediction error."""
         if self.raced:
             return intervals.TIMING
         return max(intervals.PREDICTION * self.ours.drafting_passes / self.ours.passes, intervals.TIMING) * self._timed
@@ -90,8 +90,8 @@ class Sample:
     def _margin(self, growth: float) -> float:
         assert self._jackknife
         _, units = counts.tallies(self._units)
-        # Whether a draft token is accepted is partly luck, and each rejection costs at least half a pass.
+        # A lower bound on the error: acceptance is binomial, and each rejection costs at least half a pass.
         misses = units.accepted * units.rejected / np.maximum(units.accepted + units.rejected, 1)
         least = math.sqrt(misses @ self._repeats) / 2 / self.ours.passes
-        tail = FALSE_CLAIM / (self._tried + 1)  # a lone drafter has two tails
+        tail = FALSE_CLAIM / (self._tried + 1)  # the + 1 makes the test two-sided for a single drafter
         return max(self._jackknife.margin(tail, least, growth), self._floor)

@@ -1,6 +1,7 @@
-"""A comparison whose answers came from a server. Its drafts ran on other hardware, so their times mean nothing there.
+"""Advice for a comparison whose answers came from a server.
 
-Rows are ranked by tokens a pass. There is a speed-up only if the user stated what a guess costs.
+The drafters ran on other hardware, so their times do not apply. Rows are ranked by tokens per pass, and have a speed-up
+only if the user stated the draft cost.
 """
 
 from specviz import drafters
@@ -45,7 +46,7 @@ def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:
         return advice.without_a_gain(comparison, row, caveats, found, "on this server")
     if row.outcome != "faster":
         return Advice(
-            f"Not known yet: {name} gives {gives}, which may be chance. {advice.way_on(comparison, row)}", caveats
+            f"Not known yet: {name} gives {gives}, which may be chance. {advice.next_step(comparison, row)}", caveats
         )
     caveats.append("The server does not tell its precision: add its own flags to the commands.")
     return Advice(f"Try {name} first: it gives {gives}.", caveats, None, row.draft, row.draft_length, found, "use")

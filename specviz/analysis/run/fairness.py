@@ -1,4 +1,4 @@
-"""When a race is no measure of speculation."""
+"""Detects races whose timings do not measure the effect of speculation."""
 
 import math
 
@@ -12,11 +12,11 @@ from specviz.record.run import Lane, Run
 from specviz.record.traffic import LEAST_TPOT
 
 TAIL = 0.025
-LEAST_NOISE = 0.05  # in a first token's time, as a logarithm: it includes opening a connection
+LEAST_NOISE = 0.05  # the least noise assumed in log TTFT, which includes opening a connection
 
 
 def no_verdict(run: Run) -> str | None:
-    """The cause, as a sentence."""
+    """Why the race cannot have a verdict, as a sentence, or None if it can."""
     if is_busy(run):
         return busy.NOTE
     return _unfair_servers(run) if run.setup.served else None
@@ -40,12 +40,12 @@ def _unfair_servers(run: Run) -> str | None:
 
 
 def _quicker_first_token(run: Run) -> str | None:
-    """Each lane has one first token, which is taken to be as noisy as the plain lane's later ones."""
+    """Each lane gives only one TTFT, so its noise is estimated from the plain lane's inter-token times."""
     later = np.array([step.seconds for step in run.plain.steps[1:]])
-    if len(later) < 2 or not run.speculative.steps or np.median(later) < LEAST_TPOT:  # its answer was held back
+    if len(later) < 2 or not run.speculative.steps or np.median(later) < LEAST_TPOT:  # the answer was buffered
         return None
     plain, ours = run.plain.steps[0].seconds, run.speculative.steps[0].seconds
-    deviation = 1.4826 * float(np.median(abs(np.log(later / np.median(later)))))  # robust to chunks that bunch
+    deviation = 1.4826 * float(np.median(abs(np.log(later / np.median(later)))))  # MAD, since chunks arrive in bursts
     margin = intervals.student(len(later) - 1, TAIL) * math.sqrt(2) * max(deviation, LEAST_NOISE)
     cause = quicker_first_token("The speculating server", plain, ours, first_token_lead(plain, ours), margin)
     return cause and f"{cause}. Check their flags, and race again."

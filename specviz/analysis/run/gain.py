@@ -12,16 +12,16 @@ from specviz.analysis.run.narration import hides_passes
 from specviz.record.results import Tally
 from specviz.record.run import Run
 
-BLOCKS = 8  # a machine's speed drifts, so neighbouring steps are not independent, and stretches of them nearly are
-TAIL = 0.015  # on each side. The rest of 5% allows for that "nearly"
+BLOCKS = 8  # neighbouring steps are correlated through machine load, but blocks of steps are nearly independent
+TAIL = 0.015  # on each side. It is below 2.5% to allow for the remaining correlation between blocks
 
 
 @dataclass(frozen=True)
 class Gain:
     speedup: float
-    interval: list[float] | None  # 95%, for racing this same text again. None if it was too short to show its noise
+    interval: list[float] | None  # 95%, for a rerun on the same text. None if the race was too short to estimate it
     outcome: intervals.Outcome
-    plain_seconds: float  # for as many tokens as the speculative lane wrote
+    plain_seconds: float  # for as many tokens as the speculative lane generated
     equal_lengths: bool
 
     @property
@@ -30,12 +30,12 @@ class Gain:
 
 
 def of_run(run: Run) -> Gain | None:
-    """None until both lanes have written something, and for a race that says nothing of speculation."""
+    """None until both lanes have generated a token, and for a race that cannot have a verdict."""
     speedup, ours = metrics.speedup(run), Tally.of(run.speculative.steps)
     if speedup is None or no_verdict(run):
         return None
     margin = intervals.PREDICTION if run.reconstructed else _margin(run)
-    length = "auto" if run.setup.served else run.settings.draft_length  # a server has its own
+    length = "auto" if run.setup.served else run.settings.draft_length  # a server sets its own
     interval = None if margin is None else intervals.time_interval(speedup, max(margin, intervals.TIMING), length)
     if interval and not hides_passes(run.speculative):
         interval = intervals.explained_by_drafts(interval, ours.drafted, ours.accepted)
@@ -44,16 +44,17 @@ def of_run(run: Run) -> Gain | None:
 
 
 def _margin(run: Run) -> float | None:
-    """The plain lane's steps all do the same work, so their spread is the noise, which both lanes are taken to have."""
+    """Estimates timing noise from the plain lane, whose steps all do equal work, and applies it to both lanes."""
     steps = np.array([(step.seconds, sum(token.in_text for token in step.tokens)) for step in run.plain.steps[1:]])
     if len(steps) < 2:
         return None
     blocks = np.array([block.sum(0) for block in np.array_split(steps, min(BLOCKS, len(steps)))])
     of_blocks, of_steps = (np.log(each[:, 0] / each[:, 1]).var(ddof=1) for each in (blocks, steps))
-    of_steps = min(of_steps, of_blocks * len(steps) / len(blocks))  # a server's chunks bunch, and that evens out
+    of_steps = min(of_steps, of_blocks * len(steps) / len(blocks))  # bursts of chunks inflate per-step noise
     variance = 0.0
     for lane in (run.plain, run.speculative):
         seconds = np.array([step.seconds for step in lane.steps])
-        # Noise builds up with time, but a long step, such as reading the prompt, may be slow all through.
+        # Variance grows linearly with time, but quadratically within a long step such as prefill, which may be slow
+        # throughout.
         variance += seconds @ np.maximum(of_blocks * blocks[:, 0].mean(), of_steps * seconds) / seconds.sum() ** 2
     return intervals.student(len(blocks) - 1, TAIL) * math.sqrt(variance)

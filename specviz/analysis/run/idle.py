@@ -1,4 +1,4 @@
-"""A race that other programs slowed, with other times in place of its own. Its passes and its text still hold."""
+"""Replaces the times of a race that ran on a busy machine. Its pass counts and its text are still valid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,12 @@ from specviz.analysis import theory
 from specviz.record.run import Lane, PassCost, Run, Step
 
 Clock = Literal["measured", "estimated", "passes"]
-NOMINAL_PASS_SECONDS = 0.05  # where no time is known, only for the player to move at. It is never shown
+NOMINAL_PASS_SECONDS = 0.05  # paces playback when no time is known. It is never shown
 
 
 @dataclass(frozen=True)
 class IdleCosts:
-    """From the passes that were timed as the models were loaded."""
+    """Pass costs that were timed on an idle machine when the models were loaded."""
 
     target: dict[int, float]  # seconds by width
     draft: dict[int, float]  # empty for a drafter with no weights
@@ -30,13 +30,13 @@ class IdleCosts:
         return theory.pass_seconds(self.draft, width) if self.draft else 0.0
 
     def draft_prefill(self, prompt_tokens: int) -> float:
-        """What the prompt adds to the first draft token."""
+        """The time that the drafter's prefill adds to its first draft token."""
         return max(self.draft_pass(prompt_tokens) - self.draft_pass(1), 0)
 
     def retimed(self, lane: Lane, prompt_tokens: int, drafts: bool) -> Lane:
-        checks = [self.target_pass(1 + drafted) for drafted in range(1 + max(s.drafted for s in lane.steps))]
+        verify = [self.target_pass(1 + drafted) for drafted in range(1 + max(s.drafted for s in lane.steps))]
         token = self.draft_pass(1)
-        steps = [_timed(step, 0 if step.copied else step.drafted * token, checks[step.drafted]) for step in lane.steps]
+        steps = [_timed(step, 0 if step.copied else step.drafted * token, verify[step.drafted]) for step in lane.steps]
         steps[0].target_seconds = self.target_pass(prompt_tokens + steps[0].drafted)
         steps[0].draft_seconds += self.draft_prefill(prompt_tokens) if drafts else 0
         return replace(lane, steps=steps, busy=None)
@@ -57,7 +57,7 @@ def estimated(run: Run) -> Run | None:
 
 
 def shown(run: Run) -> tuple[Run, Clock]:
-    """The run whose times may be shown, and what those are."""
+    """The run with times that may be shown, and which kind of times they are."""
     if not is_busy(run):
         return run, "measured"
     if estimate := estimated(run):

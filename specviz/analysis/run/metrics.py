@@ -18,7 +18,7 @@ class Series:
         self._recent: deque[Step] = deque(maxlen=RECENT_STEPS)
 
     def add(self, step: Step) -> dict[str, float | None]:
-        """The first step has no throughput: it is the prefill, and would make steady decoding seem to speed up."""
+        """Throughput leaves out the first step, whose prefill would make steady decoding appear to speed up."""
         if self.total.passes:
             self._recent.append(step)
         self.total.add(step)
@@ -33,7 +33,7 @@ class Series:
 
 
 def after_prefill(lanes: Sequence[Lane]) -> Tally:
-    """A lane's first step also reads the prompt, so it says nothing about the cost of a pass."""
+    """Totals without each lane's first step, which includes prefill."""
     return Tally.of([step for lane in lanes for step in lane.steps[1:]])
 
 
@@ -43,7 +43,7 @@ def plain_pass_seconds(plain: Sequence[Lane]) -> float | None:
 
 
 def plain_seconds_for(tokens: int, plain: Tally) -> float:
-    """The plain lane's time for an answer of that length. Its pace is steady, and it reads the prompt only once."""
+    """The plain lane's time for an answer of `tokens` tokens: one prefill, then a constant time per token."""
     pace = plain.decode_seconds_per_token
     if pace is None:
         return plain.seconds * tokens / plain.tokens
@@ -51,7 +51,7 @@ def plain_seconds_for(tokens: int, plain: Tally) -> float:
 
 
 def speedup(run: Run) -> float | None:
-    """For the same number of tokens: by tokens a second, the longer answer would gain from its length alone."""
+    """Compares times at equal length. A ratio of tok/s would favour the longer answer, which amortises prefill."""
     if not run.plain.steps or not run.speculative.steps:
         return None
     ours = Tally.of(run.speculative.steps)
@@ -59,25 +59,25 @@ def speedup(run: Run) -> float | None:
 
 
 def decode_speedup(plain: Sequence[Lane], speculative: Sequence[Lane]) -> float | None:
-    """The speed-up of writing alone. None if either side has no step after the one that read the prompt."""
+    """The speed-up of decode alone. None if either side has no step after its prefill."""
     return ratio(after_prefill(speculative).tokens_per_second, after_prefill(plain).tokens_per_second)
 
 
 def draft_cost(plain: Sequence[Lane], speculative: Sequence[Lane]) -> float | None:
-    """The paper's c: the time to make one guess, over the time of one plain pass. A server does not tell it."""
+    """The paper's c: the time to draft one token over the time of one plain pass. Servers do not report it."""
     steps = [step for lane in speculative for step in lane.steps[1:]]
     drafting = sum(step.draft_seconds for step in steps)
     return ratio(ratio(drafting or None, Tally.of(steps).drafted), plain_pass_seconds(plain))
 
 
 def acceptance_by_position(steps: Sequence[Step]) -> list[float]:
-    kept = [step.count("accepted") for step in steps if step.drafted]
+    accepted = [step.count("accepted") for step in steps if step.drafted]
     longest = max((step.drafted for step in steps), default=0)
-    return [sum(count > position for count in kept) / len(kept) for position in range(longest)]
+    return [sum(count > position for count in accepted) / len(accepted) for position in range(longest)]
 
 
 def first_difference(plain: Lane, speculative: Lane) -> dict[str, Any] | None:
-    """Where the texts part, as an index into the plain lane's tokens, and the target's margin there in logits."""
+    """Where the texts first differ, as an index into the plain lane's tokens, with the target's logit gap there."""
     for (index, ours, unit), (_, theirs, other) in zip(*_compared(plain, speculative), strict=False):
         if unit != other:
             return {
@@ -95,7 +95,7 @@ def identical(plain: Lane, speculative: Lane) -> bool:
 
 
 def _compared(*lanes: Lane) -> list[list[tuple[int, Token, int | str]]]:
-    """Each lane's ids or, where a server gave none, its characters; each with its token and that token's index."""
+    """For each lane, (token index, token, unit to compare). The units are ids, or characters if a server gave none."""
     texts = [lane.text_tokens() for lane in lanes]
     if any(token.id == UNKNOWN_ID for tokens in texts for token in tokens):
         return [[(i, token, letter) for i, token in enumerate(tokens) for letter in token.text] for tokens in texts]
@@ -103,7 +103,7 @@ def _compared(*lanes: Lane) -> list[list[tuple[int, Token, int | str]]]:
 
 
 def time_budget(run: Run) -> dict[str, float]:
-    """Seconds beyond the plain lane's for as many tokens, by cause. They add up to the loss; a saving is negative."""
+    """The speculative lane's extra seconds over the plain lane at equal length, by cause. A saving is negative."""
     plain, ours = Tally.of(run.plain.steps), Tally.of(run.speculative.steps)
     one_pass = plain.decode_seconds_per_token or plain.seconds / plain.tokens
     later = run.speculative.steps[1:]
@@ -117,13 +117,13 @@ def time_budget(run: Run) -> dict[str, float]:
 
 
 def prefill_and_decode_speeds(run: Run) -> tuple[float | None, float | None]:
-    """The plain lane's tokens a second over the prompt, and after it."""
-    reading = ratio(run.prompt_tokens, run.plain.steps[0].seconds) if run.plain.steps else None
-    return reading, after_prefill([run.plain]).tokens_per_second
+    """The plain lane's prefill and decode speeds, in tokens per second."""
+    prefill = ratio(run.prompt_tokens, run.plain.steps[0].seconds) if run.plain.steps else None
+    return prefill, after_prefill([run.plain]).tokens_per_second
 
 
 def lenience_effect(run: Run) -> dict[str, Any]:
-    """Each forgiven guess is a rejection avoided, paid for with a token that the target liked less."""
+    """How many draft tokens only lenience accepted, and their probability relative to the target's top choice."""
     forgiven = [token for token in run.speculative.text_tokens() if token.forgiven]
     shares = [ratio(token.target_prob, token.target_top[0][1]) or 0.0 for token in forgiven if token.target_top]
     tally = Tally.of(run.speculative.steps)

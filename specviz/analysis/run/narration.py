@@ -1,4 +1,4 @@
-"""A race for a newcomer: what its lanes are, why the second can be quicker, and which pass teaches the most."""
+"""Explains a race to a newcomer: what the lanes are, why speculation can be faster, and which pass to show."""
 
 from statistics import fmean
 
@@ -12,45 +12,45 @@ WHY_CHECKING_IS_CHEAP = "the big model must write one token at a time, but can r
 
 def what_the_lanes_are(run: Run) -> dict[str, str]:
     titles = [kind.title for kind in drafters.NAMED if kind.name == run.settings.draft]
-    guesser = titles[0] if titles else "a small model"
+    drafter = titles[0] if titles else "a small model"
     if not titles and drafters.named(run.settings.draft).learns:
-        guesser = "suffix decoding and a small model"
-    if run.setup.served:  # it does not say whether a model, a trained head or a lookup guesses
-        guesser = "the server’s drafter"
-    return {"plain": "the big model alone", "speculative": f"with {guesser} guessing"}
+        drafter = "suffix decoding and a small model"
+    if run.setup.served:  # a server does not report which kind of drafter it uses
+        drafter = "the server’s drafter"
+    return {"plain": "the big model alone", "speculative": f"with {drafter} guessing"}
 
 
 def hides_passes(lane: Lane) -> bool:
-    """Whether its steps are a server's chunks, which say nothing of passes or guesses."""
+    """Whether the lane's steps are a server's streamed chunks, which do not reveal passes or draft tokens."""
     return any(step.count("unreported") for step in lane.steps)
 
 
 def cost_of_checking(run: Run) -> str | None:
-    """Mean times, less the first passes. None unless checking was timed apart from guessing."""
-    checks = [step for step in run.speculative.steps[1:] if step.drafted]
-    writing = metrics.plain_pass_seconds([run.plain])
-    if not any(step.draft_seconds for step in checks) or writing is None or run.reconstructed:
+    """Compares mean verification and decode times. None unless verification was timed apart from drafting."""
+    steps = [step for step in run.speculative.steps[1:] if step.drafted]
+    plain_pass = metrics.plain_pass_seconds([run.plain])
+    if not any(step.draft_seconds for step in steps) or plain_pass is None or run.reconstructed:
         return None
-    count, checking = round(fmean(step.drafted for step in checks)), span(fmean(step.target_seconds for step in checks))
-    guesses, written = counted(count, "guess", "guesses"), span(count * writing)
-    return f"On average, checking {guesses} took {checking}, where writing as many tokens took {written}."
+    count, verify = round(fmean(step.drafted for step in steps)), span(fmean(step.target_seconds for step in steps))
+    drafted, decode = counted(count, "guess", "guesses"), span(count * plain_pass)
+    return f"On average, checking {drafted} took {verify}, where writing as many tokens took {decode}."
 
 
 def instructive_pass(run: Run) -> int | None:
-    """An index into the speculative lane's steps. Of equals it takes the earliest, so a live race seldom changes it."""
+    """The index of the speculative step to explain. Ties go to the earliest, so it seldom changes in a live race."""
     steps = run.speculative.steps
     return max(range(len(steps)), key=lambda index: _merit(steps[index], index), default=None)
 
 
 def _merit(step: Step, index: int) -> tuple[int, ...]:
-    """In order of weight. The ideal keeps a few guesses, misses one, discards the rest, and is all words."""
-    kept = step.count("accepted")
+    """A sort key. The ideal step accepts a few draft tokens, rejects one, discards the rest, and has whole words."""
+    accepted = step.count("accepted")
     return (
         step.drafted > 0,
-        kept > 0,
+        accepted > 0,
         step.count("rejected"),
-        index > 0,  # the first also reads the prompt, which hides what a check costs
-        2 <= kept <= 6,
+        index > 0,  # the first step includes prefill, which hides the cost of verification
+        2 <= accepted <= 6,
         step.drafted <= 6,
         step.count("discarded") > 0,
         all(token.text.startswith(" ") and token.text[1:].isalpha() for token in step.tokens),

@@ -8,7 +8,7 @@ from specviz.record.results import Tally, ratio
 from specviz.record.run import Run
 
 CLEAR_GAIN = 1.15
-SHORTEST_ANSWER = 4  # tokens; below it there is hardly a place to guess
+SHORTEST_ANSWER = 4  # tokens. A shorter answer leaves almost nothing to draft
 CAUSES = {
     "reading": "its first pass",
     "drafting": "guessing",
@@ -30,42 +30,42 @@ def why_little_gain(run: Run) -> str | None:
         return reason
     if hides_passes(run.speculative) or hides_passes(run.plain):
         return _from_totals(speculative)
-    if seldom := _seldom_guessed(run, speculative):
-        return f"{seldom} In all, {_account(run)}." if lost else seldom
-    return f"{_main_cause(run, speculative)}: {_account(run)}."
+    if seldom := _seldom_drafted(run, speculative):
+        return f"{seldom} In all, {_breakdown(run)}." if lost else seldom
+    return f"{_main_cause(run, speculative)}: {_breakdown(run)}."
 
 
 def _prefill_dominated(run: Run, speculative: Tally) -> str | None:
-    reading, writing = run.speculative.steps[0].seconds, metrics.decode_speedup([run.plain], [run.speculative])
-    if writing is None or writing < CLEAR_GAIN or reading < speculative.seconds / 4:
+    prefill, decode = run.speculative.steps[0].seconds, metrics.decode_speedup([run.plain], [run.speculative])
+    if decode is None or decode < CLEAR_GAIN or prefill < speculative.seconds / 4:
         return None
     return (
-        f"Reading the {run.prompt_tokens:,}-token prompt took {span(reading)} of the speculative lane's "
+        f"Reading the {run.prompt_tokens:,}-token prompt took {span(prefill)} of the speculative lane's "
         f"{span(speculative.seconds)}, and guessing cannot speed that up. "
-        f"The writing was {faster_or_slowdown(writing)}."
+        f"The writing was {faster_or_slowdown(decode)}."
     )
 
 
 def _from_totals(speculative: Tally) -> str:
-    """With no times for passes, all that can be weighed is how many guesses there were and how many held."""
+    """Without per-pass times, only the counts of drafted and accepted tokens can explain the result."""
     if not speculative.drafted:
         return "The server reports no guesses, so its timings cannot say why it gained no more."
-    kept = f"{speculative.accepted:,} of {counted(speculative.drafted, 'guess', 'guesses')}"
+    accepted = f"{speculative.accepted:,} of {counted(speculative.drafted, 'guess', 'guesses')}"
     if speculative.drafted * 3 < speculative.tokens:
-        return f"The server seldom guessed: it accepted {kept} in {counted(speculative.tokens, 'token', 'tokens')}."
+        return f"The server seldom guessed: it accepted {accepted} in {counted(speculative.tokens, 'token', 'tokens')}."
     if speculative.accepted * 2 < speculative.drafted:
-        return f"The guesses were too often wrong: the server accepted {kept}."
-    return f"Guessing cost too much: the server accepted {kept}, and still gained little or nothing."
+        return f"The guesses were too often wrong: the server accepted {accepted}."
+    return f"Guessing cost too much: the server accepted {accepted}, and still gained little or nothing."
 
 
-def _seldom_guessed(run: Run, speculative: Tally) -> str | None:
+def _seldom_drafted(run: Run, speculative: Tally) -> str | None:
     if speculative.drafting_passes * 3 > speculative.passes:
         return None
-    guesses = f"only {counted(speculative.drafted, 'guess', 'guesses')}" if speculative.drafted else "no guess"
-    made = f"{guesses} in {counted(speculative.tokens, 'token', 'tokens')}"
+    drafted = f"only {counted(speculative.drafted, 'guess', 'guesses')}" if speculative.drafted else "no guess"
+    made = f"{drafted} in {counted(speculative.tokens, 'token', 'tokens')}"
     if model_free := next((kind for kind in drafters.MODEL_FREE if kind.name == run.settings.draft), None):
         return f"There was little for {model_free.title} to go on: it made {made}."
-    # A note says what held the draft back, and a server chooses its own length.
+    # Blame the adaptive draft length only if it was on, no note gives another cause, and no server chose the length.
     if run.settings.draft_length != "auto" or run.speculative.notes or run.setup.served:
         return f"The small model made {made}."
     cost = metrics.draft_cost([run.plain], [run.speculative])
@@ -74,30 +74,33 @@ def _seldom_guessed(run: Run, speculative: Tally) -> str | None:
 
 
 def _main_cause(run: Run, speculative: Tally) -> str:
-    """A guess pays if its chance of being kept exceeds its cost in plain passes. Whichever is past half is named."""
-    budget, kept = metrics.time_budget(run), speculative.acceptance_rate or 0.0
-    drafting, checking = budget["drafting"], max(budget["checking"], 0.0)
-    if budget["reading"] > max(drafting + checking, budget["unguessed"]):
+    """Drafting pays if the acceptance rate exceeds a draft token's cost in plain passes.
+
+    Acceptance is blamed if it is below 0.5. The cost is blamed if it is at least 0.5, or if acceptance is not.
+    """
+    budget, acceptance = metrics.time_budget(run), speculative.acceptance_rate or 0.0
+    drafting, verifying = budget["drafting"], max(budget["checking"], 0.0)
+    if budget["reading"] > max(drafting + verifying, budget["unguessed"]):
         return "Reading the prompt took longer with the small model"
-    if budget["unguessed"] > drafting + checking:
+    if budget["unguessed"] > drafting + verifying:
         return "This lane was slower even where it did not guess"
-    guesses = metrics.after_prefill([run.speculative]).drafted
-    cost = ratio(ratio(drafting + checking, guesses), metrics.plain_pass_seconds([run.plain])) or 0.0
-    if not drafting:  # a server does not say how its time divides
-        too_dear = "Guessing cost too much"
-    elif drafting >= checking:
-        too_dear = "Guessing was too slow"
+    drafted = metrics.after_prefill([run.speculative]).drafted
+    cost = ratio(ratio(drafting + verifying, drafted), metrics.plain_pass_seconds([run.plain])) or 0.0
+    if not drafting:  # a server does not report drafting and verification times separately
+        too_costly = "Guessing cost too much"
+    elif drafting >= verifying:
+        too_costly = "Guessing was too slow"
     else:
         precision = "without quantization" if run.setup.quantization == "none" else f"in {run.setup.quantization}"
-        too_dear = f"Checking was not cheap here, {precision}"
-    if kept >= 0.5:
-        return too_dear
-    return f"{too_dear}, and the guesses were too often wrong" if cost >= 0.5 else "The guesses were too often wrong"
+        too_costly = f"Checking was not cheap here, {precision}"
+    if acceptance >= 0.5:
+        return too_costly
+    return f"{too_costly}, and the guesses were too often wrong" if cost >= 0.5 else "The guesses were too often wrong"
 
 
-def _account(run: Run) -> str:
-    """Every part of the time budget that does not round to nothing, so that they add up to the result."""
-    budget, kept = metrics.time_budget(run), Tally.of(run.speculative.steps).acceptance_rate
+def _breakdown(run: Run) -> str:
+    """Lists every part of the time budget that does not round to zero, so that the parts add up to the result."""
+    budget, acceptance = metrics.time_budget(run), Tally.of(run.speculative.steps).acceptance_rate
     digits = 2 if max(map(abs, budget.values())) >= 0.5 else 3
     names = CAUSES if budget["drafting"] else CAUSES | {"checking": "guessing and checking"}
     largest_first = sorted(names, key=lambda cause: -abs(budget[cause]))
@@ -107,7 +110,7 @@ def _account(run: Run) -> str:
         *most, last = [f"{size:.{digits}f} s on {name}" for name, size in sizes.items() if size > 0] or [""]
         return f"{', '.join(most)} and {last}" if most else last
 
-    saved = f"the {percent(kept)} of guesses that were accepted saved {-budget['kept']:.{digits}f} s"
-    clauses = [saved if kept else "no guess was accepted"]
+    saved = f"the {percent(acceptance)} of guesses that were accepted saved {-budget['kept']:.{digits}f} s"
+    clauses = [saved if acceptance else "no guess was accepted"]
     clauses += [f"the lane {verb} {parts(sign)}" for verb, sign in (("lost", 1), ("gained", -1)) if parts(sign)]
     return "; ".join(clauses)

@@ -15,10 +15,10 @@ from specviz.analysis.run.metrics import (
 from specviz.record.results import Tally
 from specviz.record.run import Lane, Run
 
-# The figures of a summary that are unknown, not zero, by how much a server tells.
-UNTOLD: dict[str, tuple[str, ...]] = {"steps": ("draft_seconds",)}
-UNTOLD["totals"] = (*UNTOLD["steps"], "rejected", "discarded", "alpha")
-UNTOLD["timings"] = (*UNTOLD["totals"], "drafted", "accepted", "tokens_per_pass", "target_passes")
+# By `Setup.served`: the summary's figures that such a server does not report, which must be None and not zero.
+UNREPORTED: dict[str, tuple[str, ...]] = {"steps": ("draft_seconds",)}
+UNREPORTED["totals"] = (*UNREPORTED["steps"], "rejected", "discarded", "alpha")
+UNREPORTED["timings"] = (*UNREPORTED["totals"], "drafted", "accepted", "tokens_per_pass", "target_passes")
 
 
 def summarize(run: Run) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def summarize(run: Run) -> dict[str, Any]:
             "acceptance_by_position": acceptance_by_position(run.speculative.steps),
             "draft_seconds": sum(step.draft_seconds for step in run.speculative.steps),
             "draft_cost": None if idle.is_busy(run) else draft_cost([run.plain], [run.speculative]),
-            **dict.fromkeys(UNTOLD.get(run.setup.served or "", ())),
+            **dict.fromkeys(UNREPORTED.get(run.setup.served or "", ())),
         },
         "speedup": None if unfair else speedup(run),
         "outcome": found.outcome if found else "unknown",

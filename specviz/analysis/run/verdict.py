@@ -39,7 +39,7 @@ class Verdict:
     headline: str
     tone: Tone
     figures: list[Figure]
-    reason: str | None  # for little or no gain; also the first of the notes
+    reason: str | None  # why there was little or no gain. It is also the first of the notes
     notes: list[str]
     conditions: list[Condition]
 
@@ -65,7 +65,7 @@ def verdict(run: Run) -> Verdict:
         if unfair
         else _about_the_speed(run, found, speculative, finished),
         _about_the_passes(run, plain, speculative),
-        _about_the_guesses(run, speculative),
+        _about_acceptance(run, speculative),
         texts.figure,
     ]
     reason = unfair or (why_little_gain(run) if finished else None)
@@ -96,7 +96,7 @@ def _margin(found: Gain, predicted: bool) -> str:
         return "to be as fast" if predicted else "at the same speed"
     if found.outcome == "unknown":
         return "too close to call" if predicted else f"too {'noisy' if found.interval else 'short'} to tell the speed"
-    # Of unequal answers, the shorter would finish first at any speed.
+    # With unequal lengths, "faster" could be read as finishing first, which the shorter answer does anyway.
     return faster_or_slowdown(found.speedup) if found.equal_lengths else f"at {times(found.speedup)} the speed"
 
 
@@ -121,15 +121,15 @@ def _about_idle_speed(run: Run) -> Figure:
 
 
 def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
-    """Withheld where the lanes may be equal, unless it is so far from 1 that prefill must have hidden a real gap."""
-    writing = metrics.decode_speedup([run.plain], [run.speculative])
-    if not writing or not found:
+    """None if the lanes may be equally fast, unless decode differs so much that prefill must have hidden the gap."""
+    decode = metrics.decode_speedup([run.plain], [run.speculative])
+    if not decode or not found:
         return None
     if found.differs:
-        return writing
+        return decode
     low, high = found.interval or (0, math.inf)
-    guessed = Tally.of(run.speculative.steps).accepted
-    return writing if guessed and not min(low, 1 / CLEAR_GAIN) <= writing <= max(high, CLEAR_GAIN) else None
+    accepted = Tally.of(run.speculative.steps).accepted
+    return decode if accepted and not min(low, 1 / CLEAR_GAIN) <= decode <= max(high, CLEAR_GAIN) else None
 
 
 def _counts_passes(lane: Lane) -> bool:
@@ -144,7 +144,7 @@ def _about_the_passes(run: Run, plain: Tally, speculative: Tally) -> Figure:
     return Figure("passes", value, caption)
 
 
-def _about_the_guesses(run: Run, speculative: Tally) -> Figure:
+def _about_acceptance(run: Run, speculative: Tally) -> Figure:
     if not speculative.drafted and hides_passes(run.speculative):
         return Figure("kept", "Guesses accepted: not known", "the server does not say")
     if not speculative.drafted:
@@ -181,8 +181,8 @@ def _ended_thinking(run: Run) -> bool:
     return any(ends_thinking(prompt, text) for text in texts)
 
 
-def _samples_apart(run: Run) -> bool:
-    """Whether each lane makes a draw of its own, so that nothing holds their texts together."""
+def _samples_independently(run: Run) -> bool:
+    """Whether the lanes sample independently, so that their texts are not expected to match."""
     settings = run.settings
     return not (settings.greedy if run.setup.served else settings.compares_picks) and settings.top_k != 1
 
@@ -196,19 +196,19 @@ def _about_the_texts(run: Run, finished: bool) -> _Texts:
             return _Texts("Same text so far", Figure("text", "Same text so far", "token for token"), [])
         if not metrics.identical(run.plain, run.speculative):
             return _Texts("Different answers", Figure("text", "Texts differ", "one ends earlier", "bad"), [])
-        if _samples_apart(run):
+        if _samples_independently(run):
             figure = Figure("text", "Same text, by chance", "another seed may part them")
             return _Texts("Same answer by chance", figure, [f"{sampling}. These happened to agree."])
         caption = "up to the token limit" if run.plain.stop_reason == "length" else "token for token"
         return _Texts("Same answer", Figure("text", "Identical text", caption, "good"), [])
     where = f"from token {difference['index'] + 1}"
     forgiven = [index for index, token in enumerate(run.speculative.text_tokens()) if token.forgiven]
-    if forgiven and (forgiven[0] <= difference["index"] or _samples_apart(run)):
+    if forgiven and (forgiven[0] <= difference["index"] or _samples_independently(run)):
         figure = Figure("text", "Output changed", f"by lenience, from token {forgiven[0] + 1}", "bad")
         return _Texts("A changed answer", figure, [])
-    if _samples_apart(run):
+    if _samples_independently(run):
         note = f"{sampling}, so the texts may differ."
-        if run.setup.served:  # how fairly it samples is the server's affair
+        if run.setup.served:  # we cannot vouch for a server's distribution
             return _Texts("Different answers", Figure("text", "Two samples", f"they differ {where}"), [note])
         note += " Both follow the big model's distribution exactly."
         return _Texts("Different answers", Figure("text", "Two fair samples", f"they differ {where}"), [note])

@@ -1,4 +1,4 @@
-"""A traffic measurement's verdict, which claims only what an interval shows, and the caveats on it."""
+"""A traffic measurement's verdict and caveats. The verdict claims only what the intervals show."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from itertools import takewhile
 from specviz.analysis import servers
 from specviz.analysis.figures import counted, percent, times, times_or_slowdown
 from specviz.analysis.intervals import USEFUL
-from specviz.analysis.traffic.level import Level, answered, cuts_prompts, held_back
+from specviz.analysis.traffic.level import Level, answered, client_bound, cuts_prompts
 from specviz.analysis.traffic.rows import TOO_FEW, ServerRow
 from specviz.record.traffic import Traffic
 
-LEAST_OVERLAP = 0.7  # of a level's users: with fewer waiting on average, it was a smaller load than its name
+LEAST_OVERLAP = 0.7  # a level is underloaded if its mean concurrency is below this share of its nominal users
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Decision:
 
 
 def decisions(traffic: Traffic, rows: list[ServerRow]) -> list[Decision]:
-    """For each speculating server, the one that pays furthest first."""
+    """One decision for each speculating server. The server that gains up to the most users comes first."""
     if len(traffic.servers) == 1:
         name, state = traffic.servers[0].name, "is measured" if traffic.finished else "is partly measured"
         return [
@@ -38,7 +38,7 @@ def decisions(traffic: Traffic, rows: list[ServerRow]) -> list[Decision]:
     return sorted(decided, key=lambda decision: -(decision.pays_up_to or 0))
 
 
-def light(row: ServerRow) -> bool:
+def underloaded(row: ServerRow) -> bool:
     return row.users > 1 and row.users_waiting < LEAST_OVERLAP * row.users
 
 
@@ -47,7 +47,7 @@ def users_in(rows: list[ServerRow]) -> str:
 
 
 def _load(row: ServerRow) -> int:
-    return max(round(row.users_waiting), 1) if light(row) else row.users
+    return max(round(row.users_waiting), 1) if underloaded(row) else row.users
 
 
 def users_listed(numbers: list[int]) -> str:
@@ -92,7 +92,7 @@ def _decide(server: str, subject: str, rows: list[ServerRow], most: int) -> Deci
         detail = [f"Each user gets {' and '.join(shown)}."]
     else:
         detail = [f"Its best is {_at(max(judged, key=lambda row: row.speedup or 0))}."]
-    if light(top := (paying or gaining or rows)[-1]) and gaining:
+    if underloaded(top := (paying or gaining or rows)[-1]) and gaining:
         detail.append(f"Of those {top.users:,}, {top.users_waiting:.1f} were waiting on average.")
     if same:
         detail.append(f"At {users_in(same)} it is within {percent(USEFUL - 1)} of plain decoding.")
@@ -106,7 +106,11 @@ def _decide(server: str, subject: str, rows: list[ServerRow], most: int) -> Deci
 
 
 def _paying(judged: list[ServerRow]) -> list[ServerRow]:
-    """The gains that "up to" may cover: before any loss, and with no smaller load that looks worse than they may be."""
+    """The rows with a significant gain that the claim "pays up to N users" may cover.
+
+    They come before any loss. Every load below N must either show a gain itself, or have an estimate no lower than the
+    bottom of N's interval.
+    """
     before_loss = list(takewhile(lambda row: row.outcome != "slower", judged))
     for place, top in reversed(list(enumerate(before_loss))):
         least = top.speedup_interval[0] if top.speedup_interval else 0
@@ -144,7 +148,7 @@ def caveats(traffic: Traffic, levels: list[Level], rows: list[ServerRow]) -> lis
 
 
 def _about_errors(traffic: Traffic) -> Iterator[str]:
-    waves = [wave for held in traffic.rounds for wave in held.waves]
+    waves = [wave for round_ in traffic.rounds for wave in round_.waves]
     errors = Counter(call.error for wave in waves for call in wave.calls if call.error is not None)
     for error, number in errors.most_common(LISTED_ERRORS):
         yield f"{counted(number, 'request', 'requests')} failed, and entered no timing. {error}"
@@ -153,7 +157,7 @@ def _about_errors(traffic: Traffic) -> Iterator[str]:
 
 
 def _about_server(traffic: Traffic, place: int) -> Iterator[str]:
-    server, waves = traffic.servers[place], [held.waves[place] for held in traffic.rounds]
+    server, waves = traffic.servers[place], [round_.waves[place] for round_ in traffic.rounds]
     drafted, calls = [wave.drafted for wave in waves if wave.drafted is not None], answered(waves)
     if place == 0 and (server.speculates or any(drafted)):
         yield servers.plain_speculates(server.name)
@@ -175,7 +179,7 @@ def _about_server(traffic: Traffic, place: int) -> Iterator[str]:
         )
     if not all(call.tokens for call in calls):
         yield f"{server.name} does not count tokens, so speed-ups are by characters."
-    if server.slots and server.slots < max(held.users for held in traffic.rounds):
+    if server.slots and server.slots < max(round_.users for round_ in traffic.rounds):
         yield f"{server.name} works on {counted(server.slots, 'request', 'requests')} at a time: further users queue."
 
 
@@ -192,12 +196,12 @@ def _about_answers(levels: list[Level]) -> Iterator[str]:
 
 
 def _about_the_load(traffic: Traffic, rows: list[ServerRow]) -> Iterator[str]:
-    if busy := [held.users for held in traffic.rounds if any(map(held_back, held.waves))]:
+    if busy := [round_.users for round_ in traffic.rounds if any(map(client_bound, round_.waves))]:
         yield (
             f"From {counted(min(busy), 'user', 'users')} the client had a core fully busy, so it may have held the "
             "servers back. Run it on a faster or an idle machine."
         )
-    if row := next((row for row in rows if light(row) and not row.errors), None):
+    if row := next((row for row in rows if underloaded(row) and not row.errors), None):
         yield (
             f"At {users_in([row])}, only {percent(row.users_waiting / row.users)} of them were waiting on average, so "
             "the load was lighter than its name. More requests in a round keep them busy."

@@ -1,4 +1,4 @@
-"""How many users each server carries within limits on latency, at what cost, and which is best at each load."""
+"""How many users each server supports within the latency limits, at what cost, and which is best at each load."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ WITHIN_LIMITS = 0.95  # of requests
 @dataclass
 class Best:
     users: int
-    server: str  # the plain one, where no other is sure to beat it
-    tied_with: list[str]  # all that are not sure to be slower
-    outcome: Outcome  # of it beside the others: "faster" if none is tied with it
+    server: str  # the plain server, unless another is significantly faster
+    tied_with: list[str]  # the servers that are not significantly slower
+    outcome: Outcome  # against the other servers: "faster" if none is tied with it
 
 
 def money(amount: float) -> str:
@@ -28,7 +28,7 @@ def money(amount: float) -> str:
 
 
 def capacities(traffic: Traffic, rows: list[ServerRow]) -> dict[str, int | None] | None:
-    """None with no limits, and for a server of which it is not known."""
+    """The most users that each server supports, or None where that is unknown. None if there are no limits."""
     if not traffic.targets.limits_latency:
         return None
     by_server = {server.name: _evidence(traffic, rows, server.name) for server in traffic.servers}
@@ -41,7 +41,7 @@ def capacities(traffic: Traffic, rows: list[ServerRow]) -> dict[str, int | None]
 
 
 def _evidence(traffic: Traffic, rows: list[ServerRow], server: str) -> list[ServerRow]:
-    """Its rows, less a last one whose failures were the measurement's breaking off: a crash is no measure of a load."""
+    """The server's rows, without a last one that failed as the measurement aborted: a crash is not a capacity limit."""
     own, earlier = [row for row in rows if row.server == server], traffic.before_sitting()
     finished = (earlier if server in [each.name for each in earlier.servers] else traffic).finished
     return own[:-1] if own and own[-1].errors and not _carried(own[-1]) and not finished else own
@@ -52,7 +52,7 @@ def _carried(row: ServerRow) -> bool:
 
 
 def priced(traffic: Traffic, rows: list[ServerRow]) -> list[ServerRow]:
-    """Each server at its capacity or, with no limits, where it is cheapest."""
+    """The row to price each server at: the one at its capacity or, with no limits, the cheapest."""
     carried = capacities(traffic, rows)
     usable = [row for row in rows if row.cost_per_million_tokens and (not carried or carried[row.server] == row.users)]
     each = ([row for row in usable if row.server == server.name] for server in traffic.servers)
@@ -60,7 +60,7 @@ def priced(traffic: Traffic, rows: list[ServerRow]) -> list[ServerRow]:
 
 
 def best_by_load(traffic: Traffic, rows: list[ServerRow]) -> list[Best]:
-    """Only with several speculating servers, and at loads where one of them could be judged."""
+    """The best server at each load where some speculating server has an interval. Empty unless several speculate."""
     places, found = {server.name: place for place, server in enumerate(traffic.servers)}, []
     for users, level in groupby(rows, key=lambda row: row.users):
         judged = [row for row in level if not row.plain and row.speedup_interval]

@@ -1,4 +1,4 @@
-"""One server beside the plain one at one number of users, and whether the gap between them can be speculation's."""
+"""One server against the plain one at one number of users, and whether their difference is due to speculation."""
 
 import math
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from specviz.analysis.intervals import student
 from specviz.record.traffic import Call, Round, Served, Traffic, Wave, software_differs
 
 MOST_FAILED = 0.1  # failed requests lighten the load, so past this share a gain proves nothing
-MOST_CACHE_GAP = 0.2  # between the shares of their prompts that two servers read from their caches
-MOST_LEARNT = 0.15  # a rise in the share of tokens that were guessed, once prompts have been sent before
+MOST_CACHE_GAP = 0.2  # the largest allowed difference between two servers' prefix cache hit rates
+MOST_REPEAT_GAIN = 0.15  # the largest allowed rise in the share of output tokens that were drafted, on repeated prompts
 MOST_UNEVEN = math.log(1.5)
 BUSY_CLIENT = 0.9
 FIRST_TOKEN_TAIL = 0.05
@@ -42,14 +42,14 @@ def cached_share(calls: list[Call]) -> float:
     return cached / max(sum(call.prompt_tokens or 0 for call in calls), cached, 1)
 
 
-def held_back(wave: Wave) -> bool:
+def client_bound(wave: Wave) -> bool:
     return wave.seconds > 1 and wave.client_seconds > BUSY_CLIENT * wave.seconds
 
 
-def no_rival(traffic: Traffic, place: int) -> str | None:
-    """Why this server beside the plain one is no measure of speculation at any number of users."""
+def why_incomparable(traffic: Traffic, place: int) -> str | None:
+    """Why comparing this server with the plain one does not measure speculation at any load, or None if it does."""
     plain, ours = traffic.servers[0], traffic.servers[place]
-    counts = [[held.waves[at].drafted for held in traffic.rounds] for at in (0, place)]
+    counts = [[round_.waves[at].drafted for round_ in traffic.rounds] for at in (0, place)]
     plain_drafts = plain.speculates or any(counts[0])
     idle = not any(counts[1]) and (0 in counts[1] or ours.speculates is False)
     if plain_drafts and idle:
@@ -72,14 +72,14 @@ def _times_first_token(call: Call) -> bool:
 
 
 def quicker_first_token(traffic: Traffic, place: int) -> str | None:
-    """By requests that met an idle server: a lone user's or, failing that, the first of each round.
+    """Compares TTFT on requests that reached an idle server: those at one user, or else the first of each round.
 
-    Any other may rightly start sooner, since those ahead of it end sooner.
+    Speculation can legitimately lower the TTFT of any other request, since the requests ahead of it finish sooner.
     """
     rounds = []
-    for held in [held for held in traffic.rounds if held.users == 1] or traffic.rounds:
-        idle = slice(None if held.users == 1 else 1)
-        pairs = zip(held.waves[0].calls[idle], held.waves[place].calls[idle], strict=True)
+    for round_ in [round_ for round_ in traffic.rounds if round_.users == 1] or traffic.rounds:
+        idle = slice(None if round_.users == 1 else 1)
+        pairs = zip(round_.waves[0].calls[idle], round_.waves[place].calls[idle], strict=True)
         if timed := [two for two in pairs if all(map(_times_first_token, two))]:
             rounds.append(np.mean([[call.first_token_seconds for call in two] for two in timed], 0))
     if len(rounds) < 2:
@@ -93,25 +93,25 @@ def quicker_first_token(traffic: Traffic, place: int) -> str | None:
 class Level:
     traffic: Traffic
     users: int
-    place: int  # of the server
-    base: int = 0  # of the one that it is set beside
+    place: int  # the server's index in `traffic.servers`
+    base: int = 0  # the index of the baseline server
 
     @cached_property
     def rounds(self) -> list[Round]:
-        return [held for held in self.traffic.rounds if held.users == self.users]
+        return [round_ for round_ in self.traffic.rounds if round_.users == self.users]
 
     @cached_property
     def sides(self) -> list[list[Wave]]:
-        """The plain server's waves, and this one's."""
-        return [[held.waves[place] for held in self.rounds] for place in (self.base, self.place)]
+        """The baseline server's waves, and this server's."""
+        return [[round_.waves[place] for round_ in self.rounds] for place in (self.base, self.place)]
 
     @cached_property
     def prompts(self) -> list[list[int]]:
-        """For each round. A file that does not list them was sent its prompts in turn, from the first."""
+        """The prompt ids of each round. If a file does not list them, its prompts were sent in order."""
         size, count = len(self.rounds[0].waves[0].calls), max(self.traffic.prompt_count, 1)
         return [
-            held.prompts or [(number * size + index) % count for index in range(len(held.waves[0].calls))]
-            for number, held in enumerate(self.rounds)
+            round_.prompts or [(number * size + index) % count for index in range(len(round_.waves[0].calls))]
+            for number, round_ in enumerate(self.rounds)
         ]
 
     @cached_property
@@ -128,7 +128,7 @@ class Level:
         return all(call.tokens for waves in self.sides for call in answered(waves))
 
     def length(self, call: Call) -> int:
-        """Where a server counts no tokens, characters serve as well: only ratios are wanted."""
+        """In tokens or, if a server does not count them, in characters. Only ratios of lengths are used."""
         return max((call.tokens or 0) if self._counts_tokens else call.characters, 1)
 
     @cached_property
@@ -137,7 +137,7 @@ class Level:
 
     @cached_property
     def uneven(self) -> float:
-        """How far the servers' work differed, as a logarithm: by the amount written, and by the share that looped."""
+        """How much the servers' work differed, on a log scale: in total output length, plus the share that looped."""
         looped = sum(self.length(call) for waves in self.sides for call in answered(waves) if call.loops)
         plain, ours = self._written
         if not plain or not ours or looped == plain + ours:
@@ -146,7 +146,7 @@ class Level:
 
     @property
     def spillover(self) -> float:
-        """How much of a speed-up uneven work could explain. A lone user's request waits for no other."""
+        """How much of the log speed-up uneven work could explain. Zero for one user, whose requests do not overlap."""
         return self.uneven if self.users > 1 else 0.0
 
     @cached_property
@@ -159,17 +159,18 @@ class Level:
         uneven = abs(plain - ours) > MOST_CACHE_GAP
         return f"the servers read {percent(plain)} and {percent(ours)} of the prompts from cache" if uneven else None
 
-    def _remembers(self) -> bool:
-        """As suffix decoding does. It would then be timed on copying its own answer, which no tag hides from it.
+    def _drafts_from_history(self) -> bool:
+        """Whether the server drafts from its own earlier answers to the same prompts, as suffix decoding does.
 
-        The rise in the share of tokens that were accepted is set against the rise in the share of prompts that had
-        been sent before. A server that counts only for a whole wave gives each request the wave's shares.
+        Tags do not prevent that, and it would inflate the speed-up. It is detected by comparing the rise in the share
+        of output tokens that were drafted with the rise in the share of repeated prompts. If a server counts only per
+        wave, each request gets the wave's shares.
         """
         first: dict[int, np.ndarray] = {}
         seen: set[int] = set()
         rise = np.zeros(2)
-        for held in self.traffic.rounds:
-            wave, prompts, repeated = held.waves[self.place], held.prompts or [], []
+        for round_ in self.traffic.rounds:
+            wave, prompts, repeated = round_.waves[self.place], round_.prompts or [], []
             for prompt in prompts:
                 repeated.append(prompt in seen)
                 seen.add(prompt)
@@ -182,23 +183,23 @@ class Level:
                 else:
                     continue
                 first.setdefault(prompt, shares)
-                rise += (shares - first[prompt]) * (held.users == self.users)
-        return bool(rise[1] > 0 and rise[0] > MOST_LEARNT * rise[1])
+                rise += (shares - first[prompt]) * (round_.users == self.users)
+        return bool(rise[1] > 0 and rise[0] > MOST_REPEAT_GAIN * rise[1])
 
-    def unlike(self) -> str | None:
-        """Why the two servers' times cannot be set side by side here."""
+    def why_unfair(self) -> str | None:
+        """Why the two servers' times are not comparable at this number of users, or None if they are."""
         pairs, slots = self.pairs, [self.traffic.servers[place].slots for place in (self.base, self.place)]
         if not pairs or (self.failing and self.spillover > MOST_UNEVEN):
             return "too many requests failed"
         if all(wave.drafted == 0 for wave in self.sides[1]):
             return "nothing was drafted"
-        if any(held_back(wave) for waves in self.sides for wave in waves):
+        if any(client_bound(wave) for waves in self.sides for wave in waves):
             return "the client could not keep up"
         if slots[0] and slots[1] and slots[0] != slots[1] and self.users > min(slots[0], slots[1]):
             return f"the servers take different numbers of requests at a time, {slots[0]:,} and {slots[1]:,}"
         if cause := self._cached_unevenly():
             return cause
-        if self._remembers():
+        if self._drafts_from_history():
             return "its drafter remembers earlier answers, and these prompts had been sent before"
         loops = sum(pair.loops for pair in pairs)
         if loops == len(pairs) or (loops and self.spillover > MOST_UNEVEN):

@@ -1,7 +1,7 @@
-"""How far a ratio of two sums may be off, as a margin on a logarithmic scale.
+"""Log-scale margins of error for a ratio of two sums.
 
-Requests are not independent. Those of one round share their passes and the machine's mood, and those of one prompt
-share its text. So a margin comes from leaving out each round, and each prompt, in turn: a two-way cluster jackknife.
+Requests in one round are correlated through batching and machine load, and requests for one prompt through its text. So
+the margin comes from a two-way cluster jackknife, over rounds and over prompts.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from specviz.analysis.intervals import Jackknife, student, summed_by
 
 RISK = 0.05  # of any false claim in a whole verdict
-RESOLUTION = 0.01  # the client times a server no closer than this, however steady the rounds are
+RESOLUTION = 0.01  # the smallest margin: the client's timing is no more accurate, however steady the rounds are
 
 
 def by_rounds(parts: np.ndarray) -> float | None:
@@ -21,16 +21,16 @@ def by_rounds(parts: np.ndarray) -> float | None:
 
 
 def by_rounds_and_prompts(parts: np.ndarray, rounds: np.ndarray, prompts: np.ndarray, claims: int) -> float | None:
-    """For one of `claims` intervals that all hold at once. `parts` is [requests, 2]; the others are [requests]."""
+    """For one of `claims` simultaneous intervals (Bonferroni). `parts` is [requests, 2]; the others are [requests]."""
     risk, each = RISK / claims, [_jackknife(parts, groups) for groups in (rounds, prompts)]
     if not all(freedom for _, freedom in each):
         return None
     margins = [_margin(variance, freedom, risk) for variance, freedom in each]
     summed = sum(variance for variance, _ in each)
     counted_twice, _ = _jackknife(parts, prompts * (rounds.max() + 1) + rounds)
-    if min(variance for variance, _ in each) > counted_twice * (1 + 1e-9):  # each adds to the other
+    if min(variance for variance, _ in each) > counted_twice * (1 + 1e-9):  # both clusterings add variance
         satterthwaite = 1 / sum((variance / summed) ** 2 / freedom for variance, freedom in each)
-        # This t is approximate: at the whole risk, simulated verdicts are false in 6% of trials.
+        # Satterthwaite's t is approximate, so the risk is halved: without that, 6% of simulated verdicts are false.
         margins.append(_margin(summed - counted_twice, satterthwaite, risk / 2))
     return max(margins)
 

@@ -13,7 +13,7 @@ from specviz.analysis.traffic.level import Level
 from specviz.record.traffic import Traffic
 
 COLUMNS = ("Users", "Server", "Speed-up", "95% interval", "Total tok/s", "TTFT, p95", "TPOT, p95", "Accepted", "Failed")
-# Each stands in the table only where it was asked for.
+# Optional columns, each shown only if some row has a value for it.
 EXTRAS: dict[str, tuple[str, Callable[[float], str]]] = {
     "goodput": ("In limits", percent),
     "cost_per_million_tokens": ("Cost/M", capacity.money),
@@ -60,7 +60,7 @@ def _setting(traffic: Traffic, levels: list[Level]) -> str:
 
 
 def _sent(traffic: Traffic, levels: list[Level]) -> str:
-    """Different prompts, at each number of users."""
+    """Describes how many distinct prompts were sent at each number of users."""
     sent = [len({prompt for some in level.prompts for prompt in some}) for level in levels if level.place == 0]
     fewest, most = min(sent, default=0), max(sent, default=0)
     listed = counted(traffic.prompt_count, "prompt", "prompts")
@@ -70,7 +70,7 @@ def _sent(traffic: Traffic, levels: list[Level]) -> str:
 
 
 def table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """Its headings, and its lines."""
+    """The main table's headings and rows."""
     rows = figures["rows"]
     extras = {name: extra for name, extra in EXTRAS.items() if any(row[name] is not None for row in rows)}
     lines = [
@@ -81,7 +81,7 @@ def table(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
 
 
 def by_prompt_length(figures: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """Likewise. It has no lines if the prompts are all of about one length."""
+    """Headings and rows for the speed-up by prompt length. There are no rows if all prompts are of similar length."""
     return ["Users", "Server", "Prompt tokens", "Requests", "Speed-up (no interval)"], [
         [
             str(row["users"]),
@@ -119,7 +119,7 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def as_csv(figures: dict[str, Any]) -> str:
-    """The decision and its caveats are on the first row alone, or the file would grow as their product."""
+    """The verdict and caveats are only on the first row, since repeating them would make the file very large."""
     once = {**figures, "caveats": " ".join(figures["caveats"])}
     rows: list[dict[str, Any]] = []
     for row in figures["rows"]:

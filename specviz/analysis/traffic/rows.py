@@ -15,16 +15,16 @@ from specviz.analysis.traffic.level import (
     Pair,
     answered,
     cached_share,
+    client_bound,
     cuts_prompts,
-    held_back,
-    no_rival,
     quicker_first_token,
+    why_incomparable,
 )
 from specviz.record.results import ratio
 from specviz.record.traffic import Call, Targets, Traffic, Wave
 
-BRIEF = 0.02  # of a wave's waiting: failures that took less held up nobody
-PROMPT_BANDS = (64, 256, 1024, 4096, 16384)  # in tokens: each begins another
+BRIEF = 0.02  # failed requests are negligible if they took at most this share of the answered requests' total time
+PROMPT_BANDS = (64, 256, 1024, 4096, 16384)  # the boundaries between bands, in tokens
 TOO_FEW = {unit: f"one {unit} gives no interval" for unit in ("round", "prompt")}
 
 Estimate = tuple[float | None, list[float] | None]
@@ -32,7 +32,7 @@ Estimate = tuple[float | None, list[float] | None]
 
 @dataclass
 class Band:
-    """The requests with prompts of about one length. They are too few for an interval."""
+    """The requests whose prompts are of similar length. They are too few for an interval."""
 
     shortest: int
     longest: int
@@ -45,13 +45,13 @@ class ServerRow:
     server: str
     plain: bool
     users: int
-    speedup: float | None  # for each user: the whole wait for as many tokens, on requests that both servers answered
-    speedup_interval: list[float] | None  # all of a measurement's hold at once
+    speedup: float | None  # of end-to-end latency at equal length, on requests that both servers answered
+    speedup_interval: list[float] | None  # simultaneous over all rows of the measurement
     not_judged: str | None  # why there is no interval
     tokens_per_second: float | None  # of all users together
     tokens_per_second_interval: list[float] | None
     user_tokens_per_second: float | None
-    users_waiting: float  # on average, for a request that was answered
+    users_waiting: float  # mean concurrency, counting only requests that were answered
     first_token_seconds: float | None  # the median
     first_token_seconds_p95: float | None
     tpot_seconds: float | None  # the median
@@ -59,20 +59,20 @@ class ServerRow:
     acceptance_rate: float | None
     requests: int
     errors: int
-    goodput: float | None  # the share of requests within the limits. A failed one is not
-    cost_per_million_tokens: float | None  # that are written
+    goodput: float | None  # the share of requests within the latency limits. A failed request counts as outside
+    cost_per_million_tokens: float | None  # output tokens
     cached_share: float | None  # of the prompts' tokens
     by_prompt_length: list[Band]
     outcome: Outcome | None  # None for the plain server
 
 
 def levels(traffic: Traffic) -> list[Level]:
-    """The plain server has all the rounds that it was given, even if a later sitting broke off."""
+    """The plain server keeps all of its rounds, even if a later run that added servers did not finish."""
     whole = traffic.before_sitting()
-    reached = {held.users for held in traffic.rounds}
+    reached = {round_.users for round_ in traffic.rounds}
     return [
         Level(traffic if place else whole, users, place)
-        for users in sorted({held.users for held in whole.rounds})
+        for users in sorted({round_.users for round_ in whole.rounds})
         for place in range(len(traffic.servers) if users in reached else 1)
     ]
 
@@ -110,7 +110,7 @@ def _median_and_p95(values: list[float]) -> tuple[float | None, float | None]:
 
 
 def _goodput(calls: list[Call], requests: int, targets: Targets) -> float | None:
-    """None where it is not known of every request whether it met the limits."""
+    """The share of requests within the latency limits, or None if that is unknown for any request."""
     if not targets.limits_latency or (targets.max_tpot and calls and all(call.one_chunk for call in calls)):
         return None
     met = [_meets(call, targets) for call in calls]
@@ -127,12 +127,12 @@ def _meets(call: Call, targets: Targets) -> bool | None:
     allowed = (call.tokens - 1) * targets.max_tpot / 1000
     if call.tokens > 1 and call.seconds - call.first_token_seconds > allowed:
         return False
-    # A buffered answer's tokens took no longer than the whole wait, and may have taken far less.
+    # For a buffered answer, the total latency is only an upper bound on the decode time.
     return None if call.buffered and call.seconds > allowed else True
 
 
 def _waits(level: Level, pairs: list[Pair]) -> np.ndarray:
-    """[pairs, 2], for as many tokens as the shorter answer has: a longer one only spreads the first token's thinner."""
+    """[pairs, 2] latencies, scaled to the shorter answer's length so that a longer one cannot amortise its TTFT."""
 
     def wait(call: Call, length: int) -> float:
         unwanted = (level.length(call) - length) / max(level.length(call) - 1, 1)
@@ -147,7 +147,11 @@ def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | No
     traffic = level.traffic
     if level.place == 0:
         return (1.0, [1.0, 1.0], None) if level.pairs else (None, None, None)
-    if cause := no_rival(traffic, level.place) or level.unlike() or quicker_first_token(traffic, level.place):
+    if (
+        cause := why_incomparable(traffic, level.place)
+        or level.why_unfair()
+        or quicker_first_token(traffic, level.place)
+    ):
         return None, None, cause
     pairs = [pair for pair in level.pairs if not pair.loops]
     parts = _waits(level, pairs)
@@ -155,7 +159,8 @@ def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | No
     if level.failing:
         return speedup, None, "too many requests failed"
     rounds, prompts = np.array([(pair.round, pair.prompt) for pair in pairs]).T
-    claims = len(traffic.load.users) * (len(traffic.servers) - 1)  # as planned, so that stopping early changes none
+    # The planned number of intervals, so that stopping early does not narrow them.
+    claims = len(traffic.load.users) * (len(traffic.servers) - 1)
     margin = margins.by_rounds_and_prompts(parts, rounds, prompts, claims)
     if margin is None:
         return speedup, None, TOO_FEW["round" if rounds.min() == rounds.max() else "prompt"]
@@ -176,9 +181,9 @@ def _by_prompt_length(level: Level) -> list[Band]:
 
 
 def _throughput(level: Level) -> Estimate:
-    """None where it would be the client's, or would stand beside the plain server's for other work."""
+    """Total tok/s and its interval. None if the client was the bottleneck, or the servers' work differed too much."""
     other_work = level.place and level.uneven > MOST_UNEVEN and not level.failing
-    if other_work or any(map(held_back, level.sides[1])):
+    if other_work or any(map(client_bound, level.sides[1])):
         return None, None
     timed = [(wave, _answering_seconds(wave, level.users)) for wave in level.sides[1]]
     parts = np.array([[sum(c.tokens or 0 for c in answered([wave])), seconds] for wave, seconds in timed if seconds])
@@ -189,7 +194,7 @@ def _throughput(level: Level) -> Estimate:
 
 
 def _answering_seconds(wave: Wave, users: int) -> float | None:
-    """None if failures took a part of the wave that cannot be told from the rest."""
+    """The wave's time spent on answered requests, or None if the time lost to failures cannot be separated out."""
     failed = [call.seconds for call in wave.calls if call.error is not None]
     waited = sum(call.seconds for call in answered([wave]))
     if failed and users == 1:
