@@ -1,4 +1,4 @@
-"""What the page, the commands and a comparison ask of whatever runs the models."""
+"""The interfaces through which the page, the commands and comparisons run models."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Racer(Protocol):
-    """All that a pair of servers can do. Closing a generator stops its work."""
+    """A back end that can only race, such as a pair of servers. Closing the generator stops the race."""
 
     def race(self, request: Request) -> Generator[RaceEvent, None, None]: ...
 
@@ -32,36 +32,36 @@ class Backend(Racer, Protocol):
         """Loads the target and then each drafter."""
 
     def tokenize(self, request: Request) -> Work[Tokenized]:
-        """With the target's tokenizer alone."""
+        """Tokenizes the conversation for the target, without running a forward pass."""
 
     def score(self, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
-        """The target's answer, unless it is given, and then each drafter's score against it."""
+        """Generates the target's answer, unless `scoring` has one, and then scores each drafter against it."""
 
     def race_lanes(self, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
-        """Several lanes on one conversation. Each job brings its own drafter."""
+        """Races several lanes on one conversation. Each job names its own drafter."""
 
 
 @dataclass(frozen=True)
 class LeaseSize:
-    """Counts of work, each on one prompt of about that size."""
+    """The work that a device lease must cover. Each lane or score is on one prompt of about the given size."""
 
     prompt_bytes: float
     new_tokens: int
     plain_lanes: int = 0
     speculative_lanes: int = 0
     scores: int = 0
-    overran: bool = False  # it is what a lease that was too short left undone
+    overran: bool = False  # the work is left over from an earlier lease that ran out of time
 
 
-# Takes a back end, and the seconds for which it is lent. It and its events must pickle.
+# Called with a back end and the length of the lease in seconds. The task and its events must pickle.
 DeviceTask = Callable[[Backend, float], Generator[T, None, None]]
 
 
 class DeviceHost(Racer, Protocol):
-    """What the page's server has. Its device may exist only for a while, and in another process."""
+    """The web app's back end. Its device may be leased for a limited time, and may be in another process."""
 
     def run_on_device(self, task: DeviceTask[T], size: LeaseSize) -> Generator[T | Progress, None, None]:
-        """Runs `task` where the device is, perhaps for less time than work of that size needs."""
+        """Runs `task` in the process that has the device. The lease may be shorter than `size` needs."""
 
     def preview(self, request: Request, drafts: Sequence[str]) -> Work[list[Preview]]:
-        """The target and then each drafter, with no weights downloaded."""
+        """Inspects the target and then each drafter, without downloading weights."""

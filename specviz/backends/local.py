@@ -32,7 +32,7 @@ class LocalBackend:
 
     @property
     def engine(self) -> "Engine":
-        """Started on first use, since that imports torch, which opening the page or a file must not."""
+        """Created on first use, so that opening the page or a saved file does not import torch."""
         with self._starting:
             if self._engine is None:
                 with _collector_paused():
@@ -65,7 +65,7 @@ class LocalBackend:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """torch and transformers make a million lasting objects, and searching those for garbage slows their import."""
+    """Importing torch and transformers creates a million long-lived objects, and GC passes over them slow it down."""
     running = gc.isenabled()
     gc.disable()
     try:

@@ -1,6 +1,6 @@
-"""ZeroGPU lends a GPU only inside a call, which runs in a forked worker and is paid from the visitor's quota.
+"""The ZeroGPU back end. The GPU exists only inside a call, which runs in a forked worker on the visitor's quota.
 
-A visitor's calls are counted as well as their seconds, so a whole comparison goes into one.
+The quota limits the number of calls as well as their seconds, so a comparison makes as few calls as it can.
 """
 
 import functools
@@ -24,18 +24,18 @@ from specviz.request import presets
 from specviz.request.request import Request
 
 SET_UP_SECONDS = 9  # a cold worker uploads the weights, checks the kernels and captures graphs
-DRAFT_SET_UP_SECONDS = 1  # more, for each draft model on offer
+DRAFT_SET_UP_SECONDS = 1  # added for each draft model that the Space offers
 FIRST_COMPILE_SECONDS = 30  # later workers find Triton's kernels on disk
-SLOWEST_LANE = 1.5  # a losing speculative lane, relative to the plain one
-SCORING = 0.25  # one drafter, likewise
+SLOWEST_LANE = 1.5  # the time of a slow speculative lane, relative to the plain lane
+SCORING = 0.25  # the time to score one drafter, relative to the plain lane
 PROMPT_BYTES_A_SECOND = 4000
-ANONYMOUS_SECONDS = 80  # what a day's 120 s will cover, as a request counts one and a half times
+ANONYMOUS_SECONDS = 80  # an anonymous visitor has 120 s a day, and a request is charged at 1.5 times its length
 LEAST_WORK_SECONDS = 5  # a shorter lease is not worth one of the visitor's calls
 
 
 class ZeroGpuBackend:
     def __init__(self, target: str, drafts: Sequence[str], tokens_per_second: float) -> None:
-        """Loads every model now, so it must be made on the main thread."""
+        """Loads every model, so it must be called on the main thread."""
         os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")  # CUDA is emulated on this thread only
         self._tokens_per_second, self._compiled = tokens_per_second, False
         self._draft_models = len({drafters.named(draft).model for draft in drafts} - {None})
@@ -43,13 +43,13 @@ class ZeroGpuBackend:
         for draft in drafts:
             events.finish(local.engine.preload(presets.request("start-up", target, draft)))
 
-        # One function for races and comparisons alike, since warm workers are kept for each function.
+        # Races and comparisons share one function, since ZeroGPU keeps warm workers per function.
         @spaces.GPU(duration=lambda task, seconds: seconds)
         def in_worker(task: DeviceTask[Any], seconds: int) -> Generator[Any, None, None]:
             try:
                 yield from task(local, seconds)
             except SpecvizError as error:
-                yield error  # raised, it would arrive as a bare class name
+                yield error  # a raised exception would reach the parent without its message
 
         self._in_worker = in_worker
 
@@ -58,7 +58,7 @@ class ZeroGpuBackend:
         return self._call(functools.partial(_race, request), self._seconds(size))
 
     def run_on_device(self, task: DeviceTask[T], size: LeaseSize) -> Generator[T | Progress, None, None]:
-        """The estimate is cautious, so the first call asks for no more than anyone may have."""
+        """The estimate runs high, so a first lease is capped at the anonymous quota. If refused, it asks for less."""
         seconds = min(self._seconds(size), math.inf if size.overran else ANONYMOUS_SECONDS)
         while True:
             try:
@@ -106,7 +106,7 @@ def _race(request: Request, backend: Backend, seconds: float) -> Generator[RaceE
 
 
 def _allowed(asked: float, refusal: str) -> int:
-    """The fewer seconds that would be granted, or 0. `spaces` tells them only in its sentence."""
+    """The shorter lease that ZeroGPU would grant, or 0. `spaces` gives the remaining quota only in its error text."""
     if quota := re.search(r"(\d+)s requested vs\. (\d+)s left", refusal):
         counted, left = map(int, quota.groups())
         return int(asked * (left - 1) / counted) if left < counted else 0

@@ -1,4 +1,4 @@
-"""The `specviz` command. A user's mistake is a sentence or two on stderr, and exit status 2."""
+"""The `specviz` command. A user error prints a short message to stderr, and exits with status 2."""
 
 import argparse
 import importlib
@@ -15,7 +15,7 @@ from specviz.version import __version__
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)  # or any new flag could break a script's abbreviation
+        super().__init__(allow_abbrev=False, **options)  # a new flag could make a script's abbreviation ambiguous
 
     def error(self, message: str) -> NoReturn:
         raise SpecvizError(f"{message}. See `{self.prog} --help`.")
@@ -35,23 +35,23 @@ def parser() -> Parser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = argparse.Namespace()
-    terminal.take_any_text()
+    terminal.configure_encoding()
     try:
         options = parser().parse_args(argv)
         options.run(options)
         sys.stdout.flush()
     except SpecvizError as error:
-        print(f"specviz: {terminal.printable(_worded(error, options))}", file=sys.stderr)
+        print(f"specviz: {terminal.printable(_message(error, options))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except BrokenPipeError:  # the reader, such as `head`, has closed the pipe
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
-def _worded(error: SpecvizError, options: argparse.Namespace) -> str:
-    """With a setting called by the flag that was typed."""
+def _message(error: SpecvizError, options: argparse.Namespace) -> str:
+    """The error's message, with a setting referred to by its flag."""
     if isinstance(error, SettingError) and error.name in options:
         return f"{flags.flag(error.name)} {error.complaint}"
     return str(error)

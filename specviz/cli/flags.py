@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from specviz import drafters, prompts
-from specviz.cli.commands.prompts import told
+from specviz.cli.commands.prompts import with_notes_printed
 from specviz.errors import SpecvizError
 from specviz.host import files
 from specviz.settings import DEFAULTS, SETTINGS, Setting
@@ -30,7 +30,7 @@ def add_exports(command: argparse.ArgumentParser) -> None:
 
 
 def check_outputs(*paths: str | None, inputs: Iterable[str | None] = ()) -> None:
-    """Called before the work. None is a flag that was not given, and an input need not be a file."""
+    """Checks output paths before any work starts. None means that a flag was not given; an input may be a suite."""
     outputs = [path for path in paths if path is not None]
     read = [path for path in inputs if path and os.path.isfile(path)]
     for index, path in enumerate(outputs):
@@ -48,7 +48,7 @@ def settings_of(options: argparse.Namespace) -> dict[str, Any]:
 def messages_options(options: argparse.Namespace) -> dict[str, Any]:
     if options.messages is None:
         return {}
-    (prompt,) = told(prompts.load_messages(options.messages, options.encoding))
+    (prompt,) = with_notes_printed(prompts.load_messages(options.messages, options.encoding))
     conversation = prompt.conversation()
     return {"messages": conversation.messages, "tools": conversation.tools}
 

@@ -1,4 +1,4 @@
-"""Keeps `--out` up to date while work goes on, so that no way of ending it loses much."""
+"""Saves `--out` periodically during the work, so that a crash or a kill loses little."""
 
 import signal
 import threading
@@ -12,12 +12,13 @@ from specviz.record.formats import Format
 
 T = TypeVar("T")
 
-REST = 20  # times as long as a write took, before the next: a big file must not come to cost more than the work
+THROTTLE_FACTOR = 20  # after a write, wait this many times its duration, so that saving stays cheap
 
 
 class Autosave(Generic[T]):
-    """Inside it, SIGTERM acts as Ctrl-C. Leaving it writes once more, and only that write's failure is an error:
-    so print the result inside it. Until `keep` is first called, a file that is already there is left alone.
+    """Saves on `keep`, throttled, and again on exit. Within the block, SIGTERM acts as Ctrl-C.
+
+    Only the write on exit can raise, so print the result inside the block. Nothing is written before the first `keep`.
     """
 
     def __init__(self, saved_as: Format[T], path: str | None) -> None:
@@ -32,19 +33,19 @@ class Autosave(Generic[T]):
         return self
 
     @property
-    def resting(self) -> bool:
-        """Whether `keep` would put its write off."""
+    def throttled(self) -> bool:
+        """Whether `keep` would skip its write, because the last one was too recent."""
         return time.monotonic() < self._due
 
     def keep(self, value: T) -> None:
-        """Call it whenever `value` has gained a result."""
+        """Call this whenever `value` gains a result."""
         self._value, began = value, time.monotonic()
         if self._path is None or began < self._due:
             return
         with suppress(SpecvizError, OSError):
-            if Path(self._path).is_file() or not Path(self._path).exists():  # a pipe's reader expects one document
+            if Path(self._path).is_file() or not Path(self._path).exists():  # a pipe is written only once, on exit
                 self._format.save(value, self._path)
-        self._due = time.monotonic() + REST * (time.monotonic() - began)
+        self._due = time.monotonic() + THROTTLE_FACTOR * (time.monotonic() - began)
 
     def __exit__(self, *exception: object) -> None:
         try:

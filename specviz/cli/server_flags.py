@@ -51,7 +51,7 @@ def targets_of(options: Namespace) -> Targets:
 
 
 def named(texts: str | list[str] | None, models: str | list[str] | None) -> list[address.Server]:
-    """From a flag for servers and the flag for their models, either of which may take one or several."""
+    """The servers given by a server flag and its model flag. Either flag may have one value or several."""
     listed = [[given] if isinstance(given, str) else given or [] for given in (texts, models)]
     return address.serving([address.owned(text) for text in listed[0]], listed[1])
 

@@ -1,4 +1,4 @@
-"""Any result as text or JSON, and as the files that were asked for."""
+"""Prints any result as text or JSON, and writes the HTML and CSV exports that were requested."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -35,7 +35,7 @@ PRINTERS: dict[str, Callable[[Any], None]] = {
 
 
 def show(result: object, options: Namespace) -> None:
-    """Printed first, and every file is tried, so that a failed write loses nothing else."""
+    """Prints first and then tries every export, so that one failed write does not lose the other outputs."""
     kind = kind_of(result)
     as_csv = kind.csv
     if options.csv and not as_csv:

@@ -32,7 +32,7 @@ def print_previews(previews: Sequence[Preview]) -> None:
 
 
 def print_predictions(comparison: comparisons.Comparison) -> None:
-    """The races take longer than the scores, so what those say is not held back for them."""
+    """Prints the predicted speed-ups as soon as scoring ends, since the confirming races take much longer."""
     rows = [row for row in report(comparison)["rows"] if row["scored"] and row["speedup"]]
     if leads := [f"{row['draft']} {times(row['speedup'])} at a draft length of {row['draft_length']}" for row in rows]:
         print(
@@ -47,7 +47,7 @@ def print_comparison(comparison: comparisons.Comparison) -> None:
     seed = "" if figures["seed"] is None else f", seed {figures['seed']}"
     prompts = counted(figures["prompts"], "prompt", "prompts")
     say(f"{figures['target']} on {figures['hardware']}: {prompts}{seed}{state}", "dim")
-    # Drafters go across: there are fewer of them than figures.
+    # Drafters are the columns, since there are fewer drafters than figures.
     columns = [
         cells(row) or ["failed" if row["error"] else "not raced yet"] + [""] * (len(COLUMNS) - 1) for row in rows
     ]

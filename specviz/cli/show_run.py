@@ -22,7 +22,7 @@ TONES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
 
 
 def print_step(step: Step) -> None:
-    """Without colour, failed guesses would read as part of the text, so they are left out."""
+    """Without colour, rejected and discarded draft tokens would look like output, so they are omitted."""
     coloured = Console().color_system is not None
     for token in step.tokens:
         if token.in_text:
@@ -49,9 +49,9 @@ def print_result(run: Run) -> None:
         say(summarize(run)["plain"]["text"] + "\n")
     result = verdict(run)
     say(result.headline, TONES[result.tone])
-    writing = shown_decode_speedup(run, gain.of_run(run))
+    decode = shown_decode_speedup(run, gain.of_run(run))
     for figure in result.figures:
-        beside = f"; decode speed-up {times_or_slowdown(writing)}" if figure.name == "speed" and writing else ""
+        beside = f"; decode speed-up {times_or_slowdown(decode)}" if figure.name == "speed" and decode else ""
         say(figure.value, TONES[figure.tone], end="")
         say(f" ({figure.caption}{beside})")
     for condition in result.conditions:

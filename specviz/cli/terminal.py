@@ -19,15 +19,15 @@ from specviz.record.events import Progress, Work
 T = TypeVar("T")
 
 
-def take_any_text() -> None:
-    """Files and pipes get UTF-8, whatever the code page. A terminal gets an escape for what it cannot show."""
+def configure_encoding() -> None:
+    """Writes UTF-8 to files and pipes, whatever the code page. On a terminal, unsupported characters are escaped."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def printable(text: str) -> str:
-    """Text that cannot drive the terminal."""
+    """Escapes control characters, so that the text cannot inject terminal escape sequences."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
@@ -36,7 +36,7 @@ def say(text: str = "", style: str = "", end: str = "\n") -> None:
 
 
 class Status:
-    """One line of progress: redrawn in a terminal, and printed once for each lasting stage elsewhere."""
+    """A progress line. A terminal redraws it; other outputs get one line for each long-running stage."""
 
     def __enter__(self) -> Self:
         self._console, self._stage = Console(stderr=True), ""

@@ -1,4 +1,4 @@
-"""What the target is to answer. Each model's own template turns it into tokens: see `engine.text`."""
+"""The conversation that the target answers. `engine.text` tokenizes it with each model's own chat template."""
 
 import json
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from specviz.settings.checks import check_text
 
 MAX_PROMPT_CHARACTERS = 1_000_000  # of a whole conversation
 MAX_MESSAGES = 10_000
-MAX_DEPTH = 40  # of a tool's schema or a call's arguments: a saved run's parser has a limit too
+MAX_DEPTH = 40  # of a tool's schema or a call's arguments; the parser of saved runs also limits depth
 THINKING_SWITCHES = ("enable_thinking", "thinking")  # a chat template reads one or the other
 
 Turn = dict[str, Any]
@@ -20,7 +20,7 @@ Turn = dict[str, Any]
 
 @dataclass(frozen=True)
 class Conversation(Templating):
-    """One that exists is sound, is plain JSON, and ends on a user's or a tool's turn. Each `content` is one text."""
+    """Validated on construction: it is plain JSON, ends on a user or tool turn, and each `content` is a string."""
 
     messages: tuple[Turn, ...]  # in OpenAI's shape, which is the one that chat templates take
     tools: tuple[dict[str, Any], ...] = ()
@@ -28,7 +28,7 @@ class Conversation(Templating):
     def __post_init__(self) -> None:
         super().__post_init__()
         turns = chat.messages(_listed("messages", self.messages))
-        while turns and turns[-1]["role"] not in ("user", "tool"):  # a log ends with the answer that is to be written
+        while turns and turns[-1]["role"] not in ("user", "tool"):  # drop a logged answer: the target generates it
             turns.pop()
         if not any(turn["role"] == "user" for turn in turns):
             raise SpecvizError('The messages have no turn with the role "user", so there is nothing to answer.')
@@ -54,7 +54,7 @@ class Conversation(Templating):
         system: str | None = None,
         **templating: Any,
     ) -> Self:
-        """From a `prompt` or from `messages`. Files hold both, so both may be given if they agree."""
+        """From a `prompt` or from `messages`. Saved files hold both, so both may be given if they agree."""
         if messages is None:
             check_text("prompt", prompt, MAX_PROMPT_CHARACTERS)
             messages = [{"role": "user", "content": prompt}]
@@ -73,12 +73,12 @@ class Conversation(Templating):
 
     @property
     def lone(self) -> bool:
-        """Whether `prompt` is all that there is to it."""
+        """Whether it is a single user message, with no tools."""
         return not self.tools and self.messages == ({"role": "user", "content": self.prompt},)
 
     @property
     def characters(self) -> int:
-        """The size that limits apply to: every text, name and number in it. A lone prompt's is its length."""
+        """The size that limits apply to: the total length of all keys and values, or a lone prompt's length."""
         return len(self.prompt) if self.lone else sum(_sizes([self.messages, self.tools]))
 
     def _check_whole(self) -> None:
@@ -88,7 +88,7 @@ class Conversation(Templating):
                 f"{MAX_PROMPT_CHARACTERS:,}."
             )
         for name in ("messages", "tools"):
-            try:  # the copy is as a saved file will give it back, and the caller can no longer change it
+            try:  # a JSON round trip matches what a saved file gives back, and copies the caller's data
                 copy = json.loads(
                     json.dumps(getattr(self, name), ensure_ascii=False, allow_nan=False).encode().decode()
                 )
@@ -115,6 +115,6 @@ def _sizes(value: Any, depth: int = 0) -> Iterator[int]:
         for held in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _sizes(held, depth + 1)
     elif isinstance(value, int):
-        yield 1 + value.bit_length() // 3  # its digits, without writing out a huge one
+        yield 1 + value.bit_length() // 3  # estimates the digits, since converting a huge int to text is slow
     else:
         yield max(len(str(value)), 1)

@@ -1,7 +1,7 @@
-"""The one normaliser: any vendor's messages and tools in OpenAI's chat shape, with text for content.
+"""Normalises any vendor's messages and tools to OpenAI's chat format, with a string as each message's content.
 
-Each part of a message is kept, or is known to be no text and is reported, or is refused by name. Vendors differ mostly
-in spelling, so names are compared by `key`, and the tables below hold what is left of their differences.
+No part of a message is dropped silently: a known non-text part is reported, and an unknown one raises an error that
+names it. Vendors differ mostly in spelling, so names are compared by `key`. The tables below cover the rest.
 """
 
 import functools
@@ -24,13 +24,13 @@ ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "function response", "tool response", "ipython"), "tool"),
 }
 SPEAKERS = ("role", "from", "speaker")
-MAYBE_SPEAKERS = ("sender", "author")  # only where they hold a role
+MAYBE_SPEAKERS = ("sender", "author")  # count as the speaker only if their value is a known role
 CONTENTS = ("content", "parts", "value", "message", "text", "utterance", "message text", "message content")
 THOUGHTS = ("reasoning content", "reasoning", "thinking")
 CALLS = ("tool calls", "function call")
 FIELDS = {*SPEAKERS, *CONTENTS, *THOUGHTS, *CALLS, "refusal", "name", "tool call id"}
 
-# A part's kind is its `type` or, for Gemini and Bedrock, its key. An item of the Responses API is a part on its own.
+# A part's kind is its `type` or, for Gemini and Bedrock, its key. Each Responses API item is treated as one part.
 _CLIENTS_TOOLS = ("function", "custom tool", "computer", "local shell", "shell", "apply patch")
 _PROVIDERS_TOOLS = ("web search", "web fetch", "file search", "code interpreter", "image generation", "tool search")
 _CODE_RUNNERS = ("code execution", "bash code execution", "text editor code execution")
@@ -44,7 +44,7 @@ KINDS = {
     "json": "data",
     "document": "document",
     "cache point": "mark",
-    # Media, encrypted thoughts, and the work of tools that the provider runs.
+    # Media, encrypted reasoning, and calls and results of tools that the provider runs.
     **dict.fromkeys(("image", "image url", "input image", "computer screenshot", "video", "video url"), "other"),
     **dict.fromkeys(("audio", "audio url", "input audio", "file", "input file", "inline data", "file data"), "other"),
     **dict.fromkeys(("redacted thinking", "server tool use", "executable code", "code execution result"), "other"),
@@ -60,17 +60,17 @@ def _key(name: str) -> str:
 
 
 def key(name: Any) -> str:
-    """A name without its spelling: `userPrompt`, `user_prompt` and "User prompt" are one."""
+    """Normalises a field name, so that `userPrompt`, `user_prompt` and "User prompt" are equal."""
     return "" if not isinstance(name, str) else _key(name) if len(name) < 100 else name
 
 
 def keyed(value: Any) -> Json:
-    """An object's fields by `key`. Clients log the ones that they do not use as null."""
+    """An object's fields under their normalised names. Nulls are dropped, since clients log unused fields as null."""
     return {key(name): held for name, held in value.items() if held is not None} if isinstance(value, dict) else {}
 
 
 def speaker(fields: Json) -> str | None:
-    """Which of these `keyed` fields says who speaks."""
+    """The name of the field that holds the role, among these `keyed` fields."""
     sure = (name for name in SPEAKERS if isinstance(fields.get(name), str))
     likely = (name for name in MAYBE_SPEAKERS if key(fields.get(name)) in ROLES)
     langchain = "content" in fields and fields.get("type") in ("system", "human", "ai", "tool")
@@ -85,7 +85,7 @@ def is_turn(value: Any) -> bool:
     fields = keyed(value)
     if speaker(fields):
         return bool(fields.keys() & {*CONTENTS, *CALLS})
-    if isinstance(fields.get("parts"), list):  # Gemini takes a turn with no role for the user's
+    if isinstance(fields.get("parts"), list):  # Gemini treats a turn with no role as the user's
         return fields.keys() == {"parts"}
     return "call id" in fields or (key(fields.get("type")) == "reasoning" and "summary" in fields)
 
@@ -95,14 +95,14 @@ def is_conversation(value: Any) -> bool:
 
 
 def are_parts(value: Any) -> bool:
-    """As opposed to data, such as a tool may return."""
+    """Whether `value` is a list of content parts, as opposed to data such as a tool's result."""
     return isinstance(value, list) and all(
         isinstance(part, dict) and key(_kind(part)) in KINDS and ("type" in part or len(part) == 1) for part in value
     )
 
 
 def messages(turns: Iterable[Any], leave_out: Callable[[str], None] | None = None) -> list[Json]:
-    """Parts that are no text are refused, unless `leave_out` takes their names. Unknown fields stay as they are."""
+    """Normalises `turns`. A non-text part raises, or is reported to `leave_out` if given. Unknown fields are kept."""
     reader = _Reader(leave_out)
     try:
         for turn in turns:
@@ -135,15 +135,15 @@ def functions(tool: Json) -> list[Json]:
 
 
 class _Reader:
-    """Until `messages` joins them, a message's `content` and `reasoning_content` are lists of texts."""
+    """Builds messages. Their `content` and `reasoning_content` are lists of strings until `messages` joins them."""
 
     def __init__(self, leave_out: Callable[[str], None] | None) -> None:
         self.messages: list[Json] = []
         self._leave_out = leave_out
         self._number = 0
         self._role = ""
-        self._open: Json | None = None  # the message that the next part joins
-        self._awaits_text = False  # the Responses API gives an answer's reasoning an item of its own, ahead of it
+        self._open: Json | None = None  # the message to which the next part is added
+        self._awaits_text = False  # the Responses API sends reasoning as a separate item, before the answer
 
     def add(self, turn: Any) -> None:
         self._number += 1
@@ -171,7 +171,7 @@ class _Reader:
         if content is None and self._role == "user":
             raise self._fault('has no "content"')
         thoughts = [name for name in THOUGHTS if isinstance(fields.get(name), str)]
-        self._think(dict.fromkeys(fields[name] for name in thoughts))  # proxies repeat it under each name
+        self._think(dict.fromkeys(fields[name] for name in thoughts))  # proxies repeat the same text under each name
         calls = _first(fields, *CALLS) or []
         if key(said).endswith(" call") and not calls:  # ShareGPT, as LLaMA-Factory writes it
             calls, content = self._from_json(content), None
@@ -192,7 +192,7 @@ class _Reader:
         kind, body = KINDS.get(key(_kind(part))), _body(part)
         if kind == "call":
             self._call(body | {"name": _first(body, "name", "tool name") or _builtin_name(part)})
-            if key(_kind(part)) == "mcp call":  # which holds its own result
+            if key(_kind(part)) == "mcp call":  # an MCP call also contains its result
                 self._result(body)
         elif kind == "result":
             self._result(body)
@@ -269,7 +269,7 @@ class _Reader:
 
 
 def _kind(part: Any) -> Any:
-    """As the log spells it."""
+    """A part's kind, as it is spelt in the input."""
     if not isinstance(part, dict):
         return None
     names = [name for name, held in part.items() if held is not None]

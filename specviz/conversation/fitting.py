@@ -1,4 +1,4 @@
-"""Ways to say the same conversation to a chat template that is stricter than the API which logged it."""
+"""Rewrites of a conversation, for chat templates that are stricter than the API that logged it."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,9 +9,9 @@ Fit = Callable[[Sequence[Turn]], list[Turn]]
 
 
 def short_ids(turns: Sequence[Turn]) -> list[Turn]:
-    """Nine letters and digits for each call and its result, as Mistral's want. Results with no id go in order."""
+    """Gives tool calls the nine-character ids that Mistral's templates require. Results with no id match in order."""
     fitted, numbers = [], itertools.count(1)
-    unanswered: dict[str, str] = {}  # the logged id, by the new one
+    unanswered: dict[str, str] = {}  # new id -> logged id
     for turn in turns:
         if "tool_calls" in turn:
             calls = [{**call, "id": f"call{next(numbers):05}"} for call in turn["tool_calls"]]
@@ -27,7 +27,7 @@ def short_ids(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def joined(turns: Sequence[Turn], roles: Sequence[str] = ("system", "user", "assistant")) -> list[Turn]:
-    """Neighbours with one of these roles as one turn."""
+    """Merges consecutive turns that have the same role, for the given roles."""
     fitted: list[Turn] = []
     for role, group in itertools.groupby(turns, lambda turn: turn["role"]):
         neighbours = list(group)
@@ -40,7 +40,7 @@ def one_system_turn(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def no_system_turn(turns: Sequence[Turn]) -> list[Turn]:
-    """What it says goes ahead of the user's first message."""
+    """Moves the system prompt to the start of the first user message."""
     system, others = [t for t in turns if t["role"] == "system"], [t for t in turns if t["role"] != "system"]
     first = next(at for at, turn in enumerate(others) if turn["role"] == "user")
     others[first] = _as_one([*system, others[first]])
@@ -48,9 +48,9 @@ def no_system_turn(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def one_call_a_turn(turns: Sequence[Turn]) -> list[Turn]:
-    """Each followed by its result, as Llama 3's want."""
+    """Gives each tool call its own turn, followed by its result, as Llama 3's templates require."""
     fitted: list[Turn] = []
-    waiting: list[Turn] = []  # last first
+    waiting: list[Turn] = []  # calls that have no result yet, in reverse order
     for turn in turns:
         if turn["role"] != "tool":
             fitted += reversed(waiting)

@@ -22,8 +22,8 @@ from specviz.version import __version__
 ZERO_GPU = "zero-a10g"
 UNDER_WAY = ("BUILDING", "RUNNING_BUILDING", "APP_STARTING", "RUNNING_APP_STARTING")
 POLL_SECONDS = 2
-NOTICE_SECONDS = 30  # for the Hub to notice a commit: until then it reports the last build's stage
-PATIENCE_SECONDS = 3600
+NOTICE_SECONDS = 30  # the time allowed for the Hub to notice a commit; until then it reports the previous build
+TIMEOUT_SECONDS = 3600
 LOG_LINES = 60
 STATIC_PAGES = [f"results/{kind}-*.html" for kind in ("run", "comparison", "measurement")]
 
@@ -33,11 +33,11 @@ _PART = r"\w[\w.-]{0,95}"
 @dataclass(frozen=True)
 class Space:
     name: str
-    hardware: str | None  # None keeps an existing Space's, and gives a new one ZeroGPU
+    hardware: str | None  # None keeps an existing Space's hardware, and gives a new Space ZeroGPU
     target: str | None
     drafts: list[str]
     static: Sequence[str] = ()  # saved results to publish, in place of the app
-    private: bool = False  # never makes an existing Space public
+    private: bool = False  # False does not make an existing private Space public
 
     def __post_init__(self) -> None:
         if not re.fullmatch(f"{_PART}/{_PART}", self.name, re.ASCII) or re.search(r"--|\.\.|[.-]$", self.name):
@@ -59,7 +59,7 @@ class Space:
     def contents(self) -> dict[str, bytes]:
         if not self.static:
             return {path: source.read_bytes() for path, source in space_files().items()}
-        from specviz.deploy.static_site import site_files  # it brings in the analysis
+        from specviz.deploy.static_site import site_files  # imported late, as it loads the analysis package
 
         return site_files(self.static)
 
@@ -95,7 +95,7 @@ def deploy(space: Space) -> Work[str]:
         raise _explain(space, error) from None
     except SpecvizError:
         raise
-    except Exception as error:  # whichever HTTP library the client uses
+    except Exception as error:  # the type depends on the client's HTTP library
         raise SpecvizError(f"Cannot reach the Hub: no network, or it is not answering ({first_line(error)}).") from None
     address = f"{api.endpoint}/spaces/{space.name}"
     if stage == "RUNNING":
@@ -124,7 +124,7 @@ def _upload(api: hub.HfApi, space: Space, contents: dict[str, bytes]) -> str:
             repo_id=space.name,
             repo_type="space",
             folder_path=folder,
-            # What an earlier deployment left, and nothing of the owner's.
+            # Deletes only what an earlier deployment uploaded, and none of the owner's own files.
             delete_patterns=STATIC_PAGES if space.static else "specviz/*",
             commit_message=f"Deploy specviz {__version__}",
         ).oid
@@ -132,7 +132,7 @@ def _upload(api: hub.HfApi, space: Space, contents: dict[str, bytes]) -> str:
 
 def _wait(api: hub.HfApi, name: str, commit: str) -> Work[tuple[str, str]]:
     started, noticed = time.monotonic(), False
-    while (waited := time.monotonic() - started) < PATIENCE_SECONDS:
+    while (waited := time.monotonic() - started) < TIMEOUT_SECONDS:
         runtime = api.get_space_runtime(name)
         stage = str(getattr(runtime.stage, "value", runtime.stage))
         if stage not in UNDER_WAY and (noticed or runtime.raw.get("sha") == commit or waited > NOTICE_SECONDS):

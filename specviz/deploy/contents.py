@@ -1,4 +1,4 @@
-"""The files of a Space. They are chosen by what they are, not by what to leave out, so no secret can come along."""
+"""The files of a Space. They are chosen by an allowlist, so that no stray secret is uploaded."""
 
 from collections.abc import Mapping
 from pathlib import Path

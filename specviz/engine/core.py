@@ -1,4 +1,4 @@
-"""The engine's one way in. It owns the loaded models, and gives the device to one piece of work at a time."""
+"""The engine's entry point. It owns the loaded models, and lets one job use the device at a time."""
 
 import threading
 from collections.abc import Generator, Sequence
@@ -35,8 +35,8 @@ R = TypeVar("R")
 class Engine:
     def __init__(self) -> None:
         self.store = ModelStore()
-        # Held while an event is computed, never across a yield: so an abandoned generator cannot leave it locked,
-        # and a cancelled race's last step cannot overlap, and slow, the next race's first.
+        # Held while an event is computed, and never across a yield. So an abandoned generator cannot leave it locked,
+        # and a cancelled race's last step cannot overlap the next race's first step and distort its timing.
         self._device = threading.Lock()
 
     def race(self, request: Request) -> Generator[RaceEvent, None, None]:
@@ -46,7 +46,7 @@ class Engine:
         return self.run(describe_events(self.store, request, drafts))
 
     def tokenize(self, request: Request) -> Work[Tokenized]:
-        """Needs no real device."""
+        """Does not use the GPU, so it can run outside a ZeroGPU call."""
         return self.run(tokenize(self.store, request))
 
     def score(self, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
@@ -59,12 +59,12 @@ class Engine:
         return self.run(preview(request, drafts))
 
     def preload(self, request: Request) -> Work[None]:
-        """Loads the request's models, and does nothing that needs the real device."""
+        """Loads the request's models without warming them up, so it can run outside a ZeroGPU call."""
         target = yield from self.store.target(request.target, request.loading, warm=False)
         yield from load_drafter(request.drafter, Placement(self.store, request, target, warm=False))
 
     def run(self, work: Generator[T, None, R]) -> Generator[T, None, R]:
-        """`work`, taking turns with all other work, and with running out of memory turned into a message."""
+        """Runs `work`, holding the device lock for each step. Turns an out-of-memory error into a `SpecvizError`."""
         with closing(work):
             while True:
                 try:

@@ -19,14 +19,14 @@ MEMORY_ERRORS = (
     "cannot allocate memory",
     "bad_alloc",
     "_status_alloc_failed",  # cuBLAS and cuDNN
-    "nvml_success == r internal assert",  # on a MIG slice such as ZeroGPU's, while torch words its own message
+    "nvml_success == r internal assert",  # an OOM on a MIG slice such as ZeroGPU's, where torch's NVML query fails
 )
 
 
 def pick_device(name: str, quantization: str = "auto") -> torch.device:
-    """A CUDA device with no index means that a big target may be spread over every GPU."""
+    """A CUDA device with no index means that a large target may be split across all GPUs."""
     if name == "auto":
-        # Apple's GPU has no quantized kernels, and its CPU has.
+        # There are quantized kernels for Apple's CPU, but not for MPS.
         mps = torch.backends.mps.is_available() and (quantization == "none" or instruction_sets.uncovered())
         name = "cuda" if cuda_obstacle() is None else "mps" if mps else "cpu"
     present = ["cpu", *(["mps"] if torch.backends.mps.is_available() else [])]
@@ -35,28 +35,28 @@ def pick_device(name: str, quantization: str = "auto") -> torch.device:
     if name not in present:
         why = f" {problem}" if name.startswith("cuda") and (problem := gpu.find(0).problem) else ""
         raise SpecvizError(f"There is no device {quoted(name)} here. This machine has: {', '.join(present)}.{why}")
-    # In a container torch counts the host's cores, and threads beyond our share slow every pass.
+    # In a container torch counts the host's cores, and threads beyond the CPU quota slow every pass.
     if name == "cpu" and (quota := machine.cpu_quota()) and quota < torch.get_num_threads():
         torch.set_num_threads(quota)
     return torch.device(name)
 
 
 def cuda_obstacle() -> str | None:
-    """Why torch cannot compute on a GPU here. Where the machine has one, `gpu.find` also tells the user."""
+    """Why torch cannot use a GPU here, or None. If there is an unusable card, `gpu.find` also logs a warning."""
     if not torch.cuda.is_available():
         built_for_gpus = torch.version.cuda or torch.version.hip
         return gpu.find(0).problem or ("torch finds no GPU" if built_for_gpus else "this build of torch is CPU-only")
     try:
-        if not machine.on_zero_gpu():  # there the device is real only inside a call
+        if not machine.on_zero_gpu():  # on ZeroGPU the device exists only inside a call
             torch.ones(1, device="cuda").item()
-    except RuntimeError as error:  # a card older or newer than this build has kernels for is still "available"
+    except RuntimeError as error:  # `is_available` is true even for a card that this build has no kernels for
         if not is_out_of_memory(error):
             return gpu.find(0).problem or f"torch cannot run on this GPU ({first_line(error)})"
     return None
 
 
 def turn_off_planned_attention() -> None:
-    """cuDNN's attention builds a plan for each new shape, and the lane that met a shape first would pay for it."""
+    """cuDNN's attention builds a plan for each new shape, which would slow only the first lane to use that shape."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
@@ -122,7 +122,7 @@ def time_call(call: Callable[[], object], device: torch.device) -> float:
 
 
 class Stopwatch:
-    """Times a step in two parts. On CUDA the split is read from events, since waiting for it would stall the step."""
+    """Times a step in two parts. On CUDA the split uses CUDA events, since a host sync there would stall the step."""
 
     def __init__(self, device: torch.device, clock: Clock) -> None:
         self._device, self._clock = device, clock
@@ -137,7 +137,7 @@ class Stopwatch:
             self._split = self._clock()
 
     def stop(self) -> tuple[float, float]:
-        """Seconds before the split and after it. The caller has already waited for the device."""
+        """Seconds before and after the split. The caller must have synchronized the device."""
         total = self._clock() - self._start
         first = self._marks[0].elapsed_time(self._marks[1]) / 1e3 if len(self._marks) > 1 else self._split - self._start
         return round(first, 7), max(round(total - first, 7), 1e-7)

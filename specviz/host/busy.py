@@ -1,4 +1,4 @@
-"""Tells whether other programs took the processor from work that was being timed."""
+"""Detects whether other programs competed for the CPU while something was being timed."""
 
 import os
 import time
@@ -8,14 +8,14 @@ from typing import Self
 import psutil
 
 NOTE = "Other programs were using the processor, so the times that were measured here are not used."
-MOST_LOST = 0.3  # of the cores needed. The page's own browser takes less
-LEAST_SECONDS = 3  # over less, a moment's work by anything else would count
+MOST_LOST = 0.3  # the share of the needed cores that others may take; the browser showing the page takes less
+LEAST_SECONDS = 3  # over a shorter time, any brief spike would count as busy
 
 
 @dataclass(frozen=True)
 class Usage:
     seconds: float
-    others: float  # processor seconds that anything but this process has had, on the cores that it may use
+    others: float  # CPU seconds used by other processes, on the cores that this process may use
     cores: int
 
     @classmethod
@@ -32,11 +32,11 @@ class Watch:
         self._needed, self._start = cores_needed, Usage.now()
 
     def too_busy(self) -> bool:
-        """On average since it was made, if that is long enough to disown a result for."""
+        """Whether the CPU was busy on average since construction. False until `LEAST_SECONDS` have passed."""
         return time.monotonic() - self._start.seconds >= LEAST_SECONDS and not self.was_idle()
 
     def was_idle(self) -> bool:
-        """On average since it was made, however briefly."""
+        """Whether the CPU was idle on average since construction, however short that time."""
         now = Usage.now()
         left = now.cores - (now.others - self._start.others) / max(now.seconds - self._start.seconds, 1e-6)
         return left >= (1 - MOST_LOST) * min(self._needed, now.cores)

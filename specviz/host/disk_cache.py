@@ -1,7 +1,7 @@
-"""A bounded folder of slow results that can always be made again. So no fault of the disk's is an error.
+"""A size-bounded disk cache of results that can be recomputed, so disk errors are never fatal.
 
-An entry is one file: its bytes and then their checksum. It gets its name only when whole, and never changes after,
-so processes need no lock, and a kill leaves only a partial file for a later write to clear away.
+An entry is one file: the data and then a checksum. It is renamed into place once complete and is never modified,
+so processes need no lock. A killed process leaves only a partial file, which a later write removes.
 """
 
 import contextlib
@@ -24,11 +24,11 @@ from specviz.host.machine import GIGABYTE
 
 DEFAULT_GB = 20
 ENTRY, PARTIAL = ".specviz-cache", ".specviz-partial"  # no other file in the folder is ever touched
-ABANDONED_SECONDS = 60  # a partial file that is being written changes far more often
+ABANDONED_SECONDS = 60  # a partial file that is unchanged for this long is no longer being written
 SLICE_BYTES = 1 << 26
-READERS = 4  # most of a read is the system handing out fresh memory, which threads can share
+READERS = 4  # threads; most of a read's time is page faults on fresh memory, which run in parallel
 CHECKSUM_BYTES = 8
-MOST_ENTRIES = 200_000  # room for the largest comparison's, and still quick to list
+MOST_ENTRIES = 200_000  # enough for the largest comparison, and still quick to list
 UNCOUNTED = 0.01  # the share of the bound that may be written before the folder is listed again
 
 
@@ -48,9 +48,9 @@ class DiskCache:
         self._warned = False
 
     def read(self, key: object, into: np.ndarray | None = None) -> np.ndarray | None:
-        """The bytes kept under `key`, whose repr is what counts. After a miss, `into` may hold anything.
+        """The bytes cached under `repr(key)`, or None. After a miss, the contents of `into` are undefined.
 
-        They are copied, not mapped: a mapping opens faster, but its small pages can slow every later pass.
+        The data is copied and not memory-mapped: mmap opens faster, but its small pages can slow every forward pass.
         """
         path = self._path(key)
 
@@ -81,11 +81,11 @@ class DiskCache:
         if size > self.bound:
             return
         try:
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # private, as it holds code that will be run
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)  # private, as it holds compiled kernels
             if crowded := size > self._room:
-                # A full cache makes room for many small entries at once, or each would have it listed.
+                # Evict more than is needed, or a full cache would list the folder on every small write.
                 self._evict(self.bound - max(size, UNCOUNTED * self.bound))
-            if shutil.disk_usage(self.folder).free < 2 * size:  # the user's own files come first
+            if shutil.disk_usage(self.folder).free < 2 * size:  # leave disk space for the user's own files
                 raise OSError(0, "The disk is nearly full")
             handle, partial = tempfile.mkstemp(PARTIAL, dir=self.folder)
             with open(handle, "wb") as file:
@@ -110,9 +110,9 @@ class DiskCache:
         return self.folder / (digest(key) + ENTRY)
 
     def _evict(self, room: float) -> float:
-        """Removes abandoned files, and the least recently used entries until the rest take at most `room`.
+        """Removes abandoned partial files, and then least recently used entries until the rest fit in `room` bytes.
 
-        Returns what is left of it.
+        Returns how much of `room` is free.
         """
         entries = []
         for path in self.folder.iterdir():
@@ -143,5 +143,5 @@ def _sum(data: np.ndarray) -> int:
 
 
 def _checksum(size: int, sums: Iterable[int]) -> bytes:
-    """A plain sum, which runs at the speed of memory. It is there for blocks lost in a power cut, not for malice."""
+    """A plain sum, which runs at memory speed. It detects blocks lost in a power cut, and not tampering."""
     return ((sum(sums) + size + 1) % 2**64).to_bytes(CHECKSUM_BYTES, "little")

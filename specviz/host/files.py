@@ -35,7 +35,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def check_writable(path: FilePath) -> None:
-    """Called before long work, so that a mistyped folder does not cost its result."""
+    """Called before long work, so that a mistyped path fails early and the result is not lost."""
     check_named(path)
     try:
         if Path(path).is_dir():
@@ -50,7 +50,7 @@ def check_writable(path: FilePath) -> None:
 
 
 def same_file(one: FilePath, other: FilePath) -> bool:
-    """Whether writing one would replace the other, by any spelling or link. Neither need exist yet."""
+    """Whether the paths are the same file, including through links. Neither needs to exist yet."""
     if os.path.exists(one) and os.path.exists(other):
         return os.path.samefile(one, other) and not _is_stream(one)
     return os.path.realpath(one) == os.path.realpath(other)

@@ -1,7 +1,7 @@
-"""The GPU that torch can use or, if the machine has a card that it cannot, why not and what mends it.
+"""Finds the GPU that torch can use. If there is a card that torch cannot use, explains why and how to fix it.
 
-Only torch knows whether its build, the driver and the card go together. It is asked in a child process, so that the
-page opens without importing it.
+Only torch can tell whether its build, the driver and the card are compatible. It is probed in a child process, so
+that the page opens without importing it.
 """
 
 import functools
@@ -16,12 +16,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# A card that torch has no kernels for is still listed, so one is run.
+# torch lists a card even if it has no kernels for it, so the probe launches a kernel.
 PROBE = """import json, torch
 card = torch.cuda.get_device_properties({0})
 torch.ones(1, device={0}).item()
 print(json.dumps([card.total_memory, card.major + card.minor / 10]))"""
-# PyTorch's builds, newest first: the least driver, and the range of compute capabilities with kernels.
+# PyTorch's builds, newest first: the minimum driver, and the lowest and highest supported compute capability.
 BUILDS = {"cu130": (580, 7.5, 99), "cu126": (525, 5.0, 9.0)}
 
 
@@ -29,7 +29,7 @@ BUILDS = {"cu130": (580, 7.5, 99), "cu126": (525, 5.0, 9.0)}
 class Gpu:
     memory_bytes: int = 0  # 0 if torch cannot use one
     capability: float = 0
-    problem: str | None = None  # for the user, where there is a card all the same
+    problem: str | None = None  # a message for the user, if there is a card that torch cannot use
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Card:
 
 @functools.cache
 def find(index: int) -> Gpu:
-    """One GPU, as torch numbers them. A problem is also logged, once, as the work then goes to the CPU."""
+    """The GPU at torch's device `index`. A problem is also logged once, since models will then run on the CPU."""
     build = _torch_build()
     if not build or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return Gpu()
@@ -59,7 +59,7 @@ def find(index: int) -> Gpu:
 
 
 def cards() -> list[Card]:
-    """As NVIDIA's driver lists them, whatever torch makes of them."""
+    """The cards that nvidia-smi lists, whether or not torch can use them."""
 
     def column(name: str) -> list[str]:
         return _run(["nvidia-smi", f"--query-gpu={name}", "--format=csv,noheader"], timeout=10)[0]
@@ -91,7 +91,7 @@ def _advice(card: Card, build: dict[str, Any], failure: str) -> str:
 
 
 def _torch_build() -> dict[str, Any]:
-    """The version number alone does not tell: only some CPU builds end in "+cpu"."""
+    """The variables in torch/version.py, read without importing torch. Not all CPU builds' versions end in "+cpu"."""
     torch = importlib.util.find_spec("torch")
     return runpy.run_path(str(Path(torch.origin).with_name("version.py"))) if torch and torch.origin else {}
 

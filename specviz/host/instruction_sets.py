@@ -15,10 +15,10 @@ from specviz.errors import SpecvizError, quoted
 class InstructionSet:
     name: str
     label: str
-    lanes: int  # 32-bit sums in a register
-    dot: str  # the instruction that multiplies bytes
-    tile: tuple[int, int]  # registers of outputs by rows: as many sums as fit in the registers beside their operands
-    cpu: str  # this and the features as LLVM names them
+    lanes: int  # 32-bit accumulators per SIMD register
+    dot: str  # the int8 multiply-accumulate instruction
+    tile: tuple[int, int]  # accumulator tile (output registers, input rows), as large as fits in the registers
+    cpu: str  # the CPU name and its features, as LLVM spells them
     features: tuple[str, ...]
 
 
@@ -45,7 +45,7 @@ def uncovered() -> str | None:
 
 
 def auto_quantization(device_type: str) -> str:
-    """The target's precision where none is asked for: quantized wherever that is the faster."""
+    """The target's default precision: quantized on devices where that is faster."""
     if device_type == "cpu" and not uncovered():
         return "int8"
     return "nf4" if device_type == "cuda" else "none"
@@ -61,7 +61,10 @@ def chosen() -> InstructionSet:
 
 @functools.cache
 def usable() -> tuple[InstructionSet, ...]:
-    """LLVM's report of an Arm CPU's features can be empty, so it is not asked there. Every Apple chip has `sdot`."""
+    """The instruction sets that this CPU supports, best first.
+
+    On Arm, LLVM's feature list can be empty, so the OS is asked instead. Every Apple chip has `sdot`.
+    """
     if platform.machine().lower() in ("arm64", "aarch64"):
         has_sdot = sys.platform == "darwin" or (
             sys.platform == "linux" and ctypes.CDLL(None).getauxval(AT_HWCAP) & HWCAP_ASIMDDP

@@ -19,7 +19,7 @@ def on_zero_gpu() -> bool:
 
 
 def memory_bytes() -> int:
-    """RAM, or the container's share of it."""
+    """Total RAM, or the container's memory limit if that is lower."""
     total = psutil.virtual_memory().total
     for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with contextlib.suppress(OSError, ValueError):
@@ -28,11 +28,11 @@ def memory_bytes() -> int:
 
 
 def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> int | None:
-    """The whole cores that a container may keep busy, if it is limited. A Space states them."""
+    """The container's CPU quota in whole cores, or None if it has none. Spaces give it in CPU_CORES."""
     if os.environ.get("CPU_CORES", "").isdigit():
         return max(1, int(os.environ["CPU_CORES"]))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no limit is "max" in the first kind, and -1 in the second
+        with contextlib.suppress(OSError, ValueError):  # unlimited is "max" in cgroup v2, and -1 in v1
             quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
             if quota > 0:
                 return max(1, quota // period)

@@ -6,11 +6,11 @@ from urllib.request import getproxies_environment
 from specviz.errors import SpecvizError
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-SCHEMES = ("http", "https", "socks5", "socks5h")  # httpx refuses any other, whichever address it is asked for
+SCHEMES = ("http", "https", "socks5", "socks5h")  # httpx rejects any other proxy scheme, even for direct requests
 
 
 def bypass_for(host: str) -> None:
-    """From now on, requests to this machine go straight to it. All others still use the proxy."""
+    """Adds loopback and `host` to `no_proxy`. Requests to other hosts still use the proxy."""
     proxies = getproxies_environment()
     direct = proxies.pop("no", "")
     if not proxies or direct.strip() == "*":

@@ -1,4 +1,4 @@
-"""Prompts to compare drafters on: the built-in suites, and users' files as they really come."""
+"""Prompts to compare drafters on: the built-in suites, and users' files in many formats."""
 
 import contextlib
 import functools
@@ -51,7 +51,7 @@ def suites() -> dict[str, list[Prompt]]:
 
 
 def load(source: str, column: str | None = None, encoding: str | None = None, flags: bool = False) -> PromptFile:
-    """The prompts in a file, or else in the suite of that name. An error names the flag or argument that settles it."""
+    """Loads a file, or else the suite of that name. Errors name the flag (if `flags`) or argument that fixes them."""
     if not os.path.isfile(source) and source.lower() in suites():
         return PromptFile(prompts=suites()[source.lower()])
     if not os.path.exists(source):
@@ -61,7 +61,7 @@ def load(source: str, column: str | None = None, encoding: str | None = None, fl
 
 
 def load_messages(path: files.FilePath, encoding: str | None = None) -> PromptFile:
-    """A file that holds one conversation."""
+    """Loads a file that must hold exactly one conversation."""
     with _naming_the_choice("--{} NAME", "encoding"):
         parsed = parse_file(files.read_bytes(path, MAX_FILE_BYTES), "messages.json", encoding=encoding)
     if len(parsed.prompts) > 1:
@@ -72,7 +72,7 @@ def load_messages(path: files.FilePath, encoding: str | None = None) -> PromptFi
 
 
 def parse_data(data: Any) -> PromptFile:
-    """From Python: whatever a JSON file may hold."""
+    """Parses Python data, in any layout that a JSON prompt file may have."""
     try:
         text = json.dumps(data)
     except (TypeError, ValueError, RecursionError):
@@ -111,7 +111,7 @@ def parse_file(
 
 
 def spread(prompts: Sequence[Prompt], limit: int | None) -> list[Prompt]:
-    """At most `limit`, taken from each category in turn, in the file's order. A higher limit only adds to them."""
+    """Picks up to `limit` prompts round-robin by category, in file order. A higher limit gives a superset."""
     groups: dict[str | None, list[int]] = {}
     for index, prompt in enumerate(prompts):
         groups.setdefault(prompt.category, []).append(index)
@@ -152,7 +152,7 @@ def _filled(parsed: PromptFile, prompts: Iterable[Prompt]) -> PromptFile:
             raise SpecvizError(f"Prompt {number} has half of a Unicode surrogate pair.") from None
         except (ValueError, RecursionError):
             raise SpecvizError(NOT_JSON) from None
-        # What many prompts share counts each time. The margin is for the roles and brackets that are added here.
+        # Text shared by prompts counts once for each. Halving allows for the roles and brackets that JSON adds.
         parsed.check_unpacked((size := size + len(text)) // 2)
         if prompt.category:
             plainly = unicodedata.normalize("NFKC", prompt.category).casefold().rstrip(".")

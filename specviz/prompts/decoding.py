@@ -9,7 +9,7 @@ import webencodings
 from specviz.errors import quoted
 from specviz.prompts.prompt import ChoiceNeeded
 
-# Those that are offered. Any other label of the WHATWG Encoding standard may be named too.
+# The encodings that are offered as choices. Any other label in the WHATWG Encoding standard is accepted too.
 ENCODINGS = [
     *(f"windows-{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 1258, 874)),
     *("gb18030", "big5", "shift_jis", "euc-jp", "euc-kr", "iso-8859-2", "koi8-r", "macintosh", "utf-16le", "utf-16be"),
@@ -21,7 +21,7 @@ def decode(data: bytes, encoding: str | None) -> str:
     try:
         return webencodings.decode(data, encoding, errors="strict")[0]
     except UnicodeDecodeError as error:
-        tried = error.encoding if error.encoding.startswith("utf") else encoding  # a byte-order mark overrules it
+        tried = error.encoding if error.encoding.startswith("utf") else encoding  # a BOM overrides `encoding`
         line = error.object.count(b"\n", 0, error.start) + 1
         fault = (
             f"Line {line} is not {tried} text. Save the file as UTF-8, or choose its encoding, such as windows-1252 "
@@ -38,9 +38,9 @@ def tidy(text: str) -> str:
             "The file has NUL bytes. If it is text, save it as UTF-8, or choose its encoding, such as utf-16le.",
             choice="encoding",
         )
-    # Files that were joined end to end carry a mark at each joint, and old DOS tools end on Ctrl-Z.
+    # Concatenated files have a BOM at each join, and old DOS tools end a file with Ctrl-Z.
     text = ("\n" + text.replace("\r\n", "\n").replace("\r", "\n")).replace("\n\ufeff", "\n")[1:].removesuffix("\x1a")
-    # Copied from a chat, a whole file sits in a code fence. Its line is left blank, so that line numbers hold.
+    # Text copied from a chat may be wrapped in a code fence. The fence's line is blanked, to preserve line numbers.
     fenced = re.fullmatch(r"```(?:csv|tsv|jsonl?|te?xt)?(\n.*\n)```", text.rstrip(), re.DOTALL)
     return fenced[1] if fenced and "\n```" not in fenced[1] else text
 

@@ -1,4 +1,4 @@
-"""One record or row to a prompt: which of its fields hold the question, what goes with it, and the category."""
+"""Turns one record or row into a prompt, by finding its question, context, system prompt, tools and category."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ from specviz.prompts.prompt import ChoiceNeeded, Json, Prompt, PromptFile
 
 CONVERSATIONS = {"messages", "conversation", "conversations"}
 DIALOGUES = CONVERSATIONS | {"contents", "dialog", "dialogue", "chat", "chat messages", "input messages"}
-# The first of these that is present holds the prompt. Last come names made of PROMPT_WORDS, such as "User message".
+# The first tier with a match holds the prompt. The last resort is a name made of PROMPT_WORDS, like "User message".
 TIERS = (
     {"prompt", "prompts", "question", "questions", "turns"},
     {"instruction", "problem"},
@@ -23,14 +23,14 @@ TIERS = (
 )
 PROMPT_WORDS = {"prompt", "question", "instruction", "instructions", "problem", "text", "input", "query", "message"}
 OTHER_WORDS = {"user", "users", "customer", "human", "the", "full", "statement", "content", "body"}
-CONTEXTS = ("input", "context", "passage")  # follow the prompt, as in Alpaca and Dolly
+CONTEXTS = ("input", "context", "passage")  # appended to the prompt, as in Alpaca and Dolly
 HISTORY = ("history", "chat history", "conversation history", "message history", "previous messages")
 SYSTEM = ("system", "system prompt", "system message", "system instruction", "system instructions", "preamble")
 TOOLS = ("tools", "functions", "function")
-# Where batch files and logs keep the request itself, and where a request may keep its tools and system prompt.
+# Fields in which batch files and logs nest the request, and in which a request nests its tools and system prompt.
 REQUESTS = ("proxy server request", "request", "request body", "body", "params", "model input", "input body json")
 SETTINGS = ("tool config", "config", "model parameters")
-ELSEWHERE = ("previous response id", "cached content", "input body s3path")  # each stands for what was not logged
+ELSEWHERE = ("previous response id", "cached content", "input body s3path")  # refer to content that is not in the log
 CUT = re.compile(r'\.\.\. \(litellm_truncated|"redacted-by-litellm"')
 NO_TEXT = "Parts of messages that are no text, or are the work of the provider's own tools, are left out"
 ANSWERS = ("response", "answer", "output", "completion", "reply", "choices", "model output", "output body json")
@@ -44,7 +44,7 @@ Fields = Sequence[tuple[str, Any]]  # not a dict, as a table may repeat a name
 
 
 def prompt_fields(names: Sequence[str], column: str | None = None) -> list[int]:
-    """Those of `names` with the best claim to the prompt, going by name alone."""
+    """The indices of the names most likely to hold the prompt, judged by name alone."""
     if column is not None:
         exact = [at for at, name in enumerate(names) if name == column]
         return exact or [at for at, name in enumerate(names) if key(name) == key(column)]
@@ -59,29 +59,29 @@ def prompt_fields(names: Sequence[str], column: str | None = None) -> list[int]:
 
 
 def claims(fields: Fields, column: str | None) -> list[int]:
-    """The fields with the best claim to the prompt, going by what they hold too."""
+    """The indices of the fields most likely to hold the prompt, judged by name and value."""
     named = prompt_fields([name for name, _ in fields], column)
     if column is not None:
         return named
     turns = [at for at, (_, held) in enumerate(fields) if holds_turns(held)]
-    whole = [at for at in turns if key(fields[at][0]) in DIALOGUES]  # data sets often repeat its question beside it
+    whole = [at for at in turns if key(fields[at][0]) in DIALOGUES]  # preferred, as datasets often repeat the question
     return whole or [at for at in named if fields[at][1] is not None] or named[:1] or turns
 
 
 def holds_turns(value: Any) -> bool:
-    """For text, only that it looks so."""
+    """Whether `value` is a list of messages. A string is only pattern-matched, and not parsed."""
     if json_text.starts(value):
         return bool(re.search(r"""["'](role|from|speaker|parts)["']\s*+:|["']type["']: ?["']human["']""", value))
     return chat.is_conversation(value) or is_in_rounds(value)
 
 
 def is_in_rounds(value: Any) -> bool:
-    """As BFCL lists a dialogue: the messages of each round."""
+    """Whether `value` has BFCL's layout: a list of rounds, each a list of messages."""
     return isinstance(value, list) and bool(value) and chat.is_conversation(value[0])
 
 
 def opened(fields: Fields, parsed: PromptFile) -> Fields:
-    """With the fields of the request that a record wraps, if it does, in place of its wrapper."""
+    """Unwraps a record that nests its request, by replacing the wrapper field with the request's own fields."""
     for _ in range(MOST_WRAPPERS):
         wrappers = ((at, _object(held, parsed)) for at, (name, held) in enumerate(fields) if key(name) in REQUESTS)
         found = next(((at, inner) for at, inner in wrappers if _is_request(inner, parsed.column)), None)
@@ -122,7 +122,7 @@ def prompt_of(fields: Fields, where: str, parsed: PromptFile) -> Prompt:
 def prompt_from(
     turns: list[Any], where: str, parsed: PromptFile, system: Any = None, tools: Any = None, category: Any = None
 ) -> Prompt:
-    """The conversation up to its last user or tool turn: what follows is the logged answer."""
+    """Builds a prompt from the turns up to the last user or tool turn. Later turns are the logged answer."""
     leave_out = functools.partial(parsed.leave_out, NO_TEXT)
     first = {"role": "system", "content": chat.keyed(system).get("parts", system)}
     try:
@@ -151,7 +151,7 @@ def prompt_from(
 
 
 class _Record:
-    """Hands out fields by name, and keeps account of those that were used."""
+    """Looks up a record's fields by name, and tracks which were used."""
 
     def __init__(self, fields: Fields, main: int, where: str, parsed: PromptFile) -> None:
         self.fields, self.name, self.where, self.parsed = fields, fields[main][0], where, parsed
@@ -180,7 +180,7 @@ class _Record:
 
 
 def with_the_rest(fields: Fields, main: int, where: str, parsed: PromptFile) -> Prompt:
-    """The question or conversation in the `main` field, with what the others add to it."""
+    """Builds a prompt from the `main` field, with the history, system prompt, tools and category in the others."""
     record, asked = _Record(fields, main, where, parsed), fields[main][1]
     if is_in_rounds(asked) and all(isinstance(each, list) for each in asked):
         turns = [turn for each in asked for turn in each]
@@ -200,13 +200,13 @@ def with_the_rest(fields: Fields, main: int, where: str, parsed: PromptFile) -> 
     prompt = prompt_from(turns, where, parsed, system, tools, category)
     replies = (_logged_reply(held, parsed) for name, held in fields if key(name) in ANSWERS)
     if reply := next(filter(None, replies), None):
-        # Where the answers' own column was chosen, their prompts are not known.
+        # If the user chose the answer column as the prompt, the prompt behind that answer is unknown.
         parsed.dialogues.append([*([] if key(record.name) in ANSWERS else prompt.turns), *reply])
     return prompt
 
 
 def _logged_reply(reply: Any, parsed: PromptFile, depth: int = 0) -> list[Json]:
-    """The messages in a reply of any vendor's shape. It is only drafted from, so one that is not understood is none."""
+    """The messages in any vendor's logged reply, or [] if unrecognised: they only feed suffix decoding's history."""
     if isinstance(reply, str):
         whole = _object(reply, parsed) if not depth and WHOLE_REPLY.search(reply) else None
         within = _logged_reply(whole, parsed, 1) if isinstance(whole, dict | list) else []
@@ -253,7 +253,7 @@ def _locate(fields: Fields, column: str | None, where: str) -> int:
 
 
 def _asked(name: str, held: Any, where: str, parsed: PromptFile) -> Any:
-    """Text that spells a conversation or a whole request is that. Other text is the question, even if it is JSON."""
+    """Parses a string that holds a conversation or request. Any other string, even JSON, is the question itself."""
     if key(name) in CONVERSATIONS | {"turns"}:
         return json_in(held, where, parsed)
     if isinstance(held, str) and holds_turns(held):
@@ -272,7 +272,7 @@ def json_in(value: Any, where: str, parsed: PromptFile) -> Any:
 
 
 def as_parts(value: Any, parsed: PromptFile) -> Any:
-    """A message's content, which a cell may spell as JSON. Other JSON is what was said."""
+    """Parses a cell that holds content parts as JSON. Any other value, even other JSON, is returned unchanged."""
     if json_text.starts(value) and re.search(r"""["']text["']\s*+:""", value):
         with contextlib.suppress(ValueError):
             spelt = json_text.in_cell(value, parsed)
@@ -299,7 +299,7 @@ def fields_of(record: Json) -> Fields:
 
 
 def _merged(fields: Fields, wrapper: int, inner: Json) -> Fields:
-    """LiteLLM leaves an empty `messages` beside the request."""
+    """Replaces the `wrapper` field with `inner`'s fields. Drops the empty `messages` that LiteLLM logs beside it."""
     own = {key(name) for name in inner}
     outer = [field for at, field in enumerate(fields) if at != wrapper and key(field[0]) not in own]
     return [*(field for field in outer if key(field[0]) != "messages" or not _is_blank(field[1])), *inner.items()]
@@ -334,7 +334,7 @@ def _is_structured(value: Any) -> bool:
 
 
 def _holds_objects(value: Any) -> bool:
-    """A column named "tools" may as well be a list of words."""
+    """Whether `value` holds JSON objects. A column named "tools" may just be a list of words."""
     if isinstance(value, str):
         return json_text.starts(value) and value.lstrip("[ \n\t").startswith("{")
     return isinstance(value[0] if isinstance(value, list) and value else value, dict)

@@ -1,4 +1,4 @@
-"""JSON that a file or one of its cells holds. Its pieces are counted before it is parsed: "{}" takes 64 bytes."""
+"""Parses JSON in files and cells. Objects and strings are counted first to bound memory: each "{}" takes 64 bytes."""
 
 import ast
 import json
@@ -8,7 +8,7 @@ from typing import Any
 from specviz.errors import SpecvizError
 from specviz.prompts.prompt import MAX_FILE_BYTES, PromptFile
 
-MOST_OBJECTS, MOST_TEXTS = 300_000, 1_000_000  # for each MAX_FILE_BYTES. Lists count as objects, and keys as texts
+MOST_OBJECTS, MOST_TEXTS = 300_000, 1_000_000  # per MAX_FILE_BYTES; lists count as objects, and keys as texts
 MOST_LITERAL = 200_000  # characters: Python's parser takes hundreds of bytes for each
 CHUNK = 100_000  # characters
 
@@ -35,7 +35,7 @@ def starts(value: Any) -> bool:
 
 
 def in_cell(value: Any, parsed: PromptFile) -> Any:
-    """What a cell spells, in JSON or in Python as pandas writes it. Prose stays. Raises ValueError if it is broken."""
+    """Parses a cell of JSON, or a Python literal from pandas. Prose is unchanged. Raises ValueError if broken."""
     if not starts(value):
         return value
     count(value, parsed)
@@ -45,7 +45,7 @@ def in_cell(value: Any, parsed: PromptFile) -> Any:
         except json.JSONDecodeError as error:
             if error.msg == "Extra data":
                 return value
-            # NumPy, and so a frame that came from Parquet, puts line breaks between items instead of commas.
+            # NumPy arrays, as in a frame read from Parquet, print line breaks between items instead of commas.
             literal = ast.literal_eval(value[:MOST_LITERAL].strip().replace("}\n {", "}, {").replace("'\n '", "', '"))
             return json.loads(json.dumps(literal))
     except (SyntaxError, TypeError, RecursionError, MemoryError) as error:

@@ -1,4 +1,4 @@
-"""Files that are not plain text: gzip and Parquet. Each is held to the size limit once unpacked."""
+"""Reads gzip and Parquet files. The size limit also applies after decompression."""
 
 import gzip
 import io
@@ -40,7 +40,7 @@ def gunzip(data: bytes, parsed: PromptFile) -> bytes:
 
 
 def parse_parquet(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
-    """In a process of its own, with bounded memory: a few kilobytes of Parquet can claim, or hide, gigabytes."""
+    """Reads in a child process with bounded memory, since a few kilobytes of Parquet can expand to gigabytes."""
     script = Path(__file__).with_name("parquet_rows.py")
     limits = [parsed.most_bytes, parsed.most_prompts, threads.MOST_ROWS, [*chat.SPEAKERS, *chat.MAYBE_SPEAKERS]]
     command = [sys.executable, "-P", str(script), json.dumps(limits)]

@@ -1,4 +1,4 @@
-"""A script: Parquet on stdin, and JSON on stdout. Its arguments are those of `rows_of`."""
+"""A script that reads Parquet on stdin and prints JSON. Its argument is a JSON list of the limits for `rows_of`."""
 
 import json
 import math
@@ -21,7 +21,7 @@ def rows_of(data: bytes, most_bytes: int, most_rows: int, most_messages: int, sp
             return {"most_rows": most_rows}
         rows, size = [], 0
         for batch in file.iter_batches(batch_size=16, use_threads=False):
-            for at in range(batch.num_rows):  # one by one, as rows can share one long string
+            for at in range(batch.num_rows):  # row by row, as many rows can expand from one long shared string
                 [row] = batch.slice(at, 1).to_pylist()
                 rows.append(_plain(row))
                 size += len(json.dumps(rows[-1], ensure_ascii=False))
@@ -35,7 +35,7 @@ def rows_of(data: bytes, most_bytes: int, most_rows: int, most_messages: int, sp
 
 
 def _plain(value: Any) -> Any:
-    """As JSON holds it. Parquet gives a nested object every key that any row's has, so the empty ones are dropped."""
+    """Converts to JSON types. Null keys are dropped, since Parquet gives every struct the keys of all rows."""
     if isinstance(value, dict):
         return {name: _plain(held) for name, held in value.items() if held is not None}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""A prompt, and what reading a file of them came to."""
+"""A prompt, and the result of reading a file of prompts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,15 +8,15 @@ from specviz.conversation import Conversation
 from specviz.errors import SpecvizError, listed
 from specviz.host import files
 
-MAX_FILE_BYTES = 10 * files.MEGABYTE  # as saved, and again once unpacked
+MAX_FILE_BYTES = 10 * files.MEGABYTE  # applies both before and after decompression
 MAX_PROMPTS = 10_000
-MOST_NAMES = 200  # of a file's fields that are kept to be shown
+MOST_NAMES = 200  # the most field names that are remembered for display
 
 Json = dict[str, Any]
 
 
 class ChoiceNeeded(SpecvizError):
-    """The user can settle it by naming a "column", perhaps one of `columns`, or an "encoding"."""
+    """An error that the user can fix by choosing a "column", perhaps one of `columns`, or an "encoding"."""
 
     def __init__(self, message: str, columns: Sequence[str] = (), choice: str = "column") -> None:
         super().__init__(message)
@@ -38,23 +38,23 @@ class Prompt:
         return Conversation(self.turns, self.tools or (), raw=raw)
 
     def entry(self) -> Json:
-        """As `specviz prompts` prints it, which reads back as the same prompt."""
+        """The JSON that `specviz prompts` prints, which parses back to the same prompt."""
         whole = {"messages": self.messages, "tools": self.tools}
         return {"prompt": self.prompt, "category": self.category, **{k: list(v) for k, v in whole.items() if v}}
 
 
 @dataclass
 class PromptFile:
-    """A file's prompts, with an account of all that was chosen or left out. The readers fill it in."""
+    """A file's prompts, with a record of what was used or left out. The parsers fill it in."""
 
-    column: str | None = None  # the user's choice
+    column: str | None = None  # the column that the user chose, if any
     most_bytes: int = MAX_FILE_BYTES
     most_prompts: int = MAX_PROMPTS
     prompts: list[Prompt] = field(default_factory=list)
     dialogues: list[list[Json]] = field(default_factory=list)  # messages with the logged answers, for a `History`
-    fields: dict[str, bool] = field(default_factory=dict)  # each name met, and whether it was ever used
-    remarks: dict[str, str] = field(default_factory=dict)  # the first example of each
-    left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # names, by what they are
+    fields: dict[str, bool] = field(default_factory=dict)  # each field name seen, and whether it was used
+    remarks: dict[str, str] = field(default_factory=dict)  # each remark, with its first example
+    left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # each kind of omission, with the names omitted
     json_objects: int = 0  # parsed so far: see `json_text`
     json_texts: int = 0
 

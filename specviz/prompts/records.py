@@ -16,7 +16,7 @@ _VALUE_START = re.compile(r"\S")
 
 
 def looks_like_json(text: str) -> bool:
-    """For a file whose name does not say so. JSON with prose after it is a prompt."""
+    """For a file with no JSON extension. JSON followed by prose is treated as a plain-text prompt."""
     start = re.match(r'\s*(?=(\[\s*){0,2}\{\s*"[^"\n]*"\s*:|(\[\s*){1,2}"[^"\n]*"\s*[,\]])', text[:2000])
     if not start:
         return False
@@ -87,7 +87,7 @@ def _within(
 
 
 def _are_records(turns: list[Any], parsed: PromptFile, whole: bool) -> bool:
-    """Rows of a table, which may hold many conversations, have more to them than a message has."""
+    """Whether a list of messages is really a table's rows, from many conversations. Rows have extra fields."""
     first = chat.keyed(turns[0])
     return whole and (parsed.column is not None or bool(first.keys() - chat.FIELDS - {"type"}) or "text" in first)
 
@@ -99,7 +99,7 @@ def _records_in(value: Json, parsed: PromptFile, whole: bool) -> Iterator[Any] |
         columns = value.get("columns")
         if isinstance(columns, list) and all(isinstance(row, list) for row in value["data"]):  # orient="split"
             return (dict(zip(map(str, columns), row, strict=False)) for row in value["data"])
-        if value.keys() <= {"name", "index", "data", "schema"}:  # a series so split, or orient="table"
+        if value.keys() <= {"name", "index", "data", "schema"}:  # a Series with orient="split", or orient="table"
             return iter([value["data"]] if all(map(_is_row, value["data"])) else value["data"])
     found = fields.claims(list(value.items()), parsed.column)
     if len(found) == 1 and chat.is_conversation(turns := value[names[found[0]]]):
@@ -125,7 +125,7 @@ def _records_in(value: Json, parsed: PromptFile, whole: bool) -> Iterator[Any] |
         raise _ambiguous(lists)
     if len(lists) != 1:
         return None
-    # Texts under an unknown name may be the turns of a dialogue, unless they are all that the file holds.
+    # Strings under an unknown name may be a dialogue's turns, so they are prompts only at the file's top level.
     may_be_texts = whole and parsed.column is None and fields.key(lists[0]) not in fields.DIALOGUES | {"utterances"}
     if not may_be_texts and not any(isinstance(item, dict) for item in value[lists[0]][:1]):
         return None
@@ -144,7 +144,7 @@ def _is_many(value: Any) -> bool:
 
 
 def _by_column(frame: Json, name: str, parsed: PromptFile) -> Iterator[Any] | None:
-    """Rows of {"question": [...]} or of pandas' default {"question": {"0": ...}}. Other values go with every row."""
+    """The rows of {"question": [...]} or of pandas' {"question": {"0": ...}}. Non-column values repeat in each row."""
     main = frame[name]
     if not _is_many(main) or not main:
         return None
@@ -189,7 +189,7 @@ def _is_row(value: Any) -> bool:
 
 
 def _rows(rows: list[list[Any]], parsed: PromptFile) -> Iterator[Prompt]:
-    """Lists of one length are a table, as with orient="values". Of several lengths, each is a user's turns."""
+    """Equal-length lists are table rows, as with orient="values". Otherwise each list is one user's turns."""
     if len(set(map(len, rows))) == 1:
         yield from tables.parse_cells(enumerate(rows, 1), parsed)
         return

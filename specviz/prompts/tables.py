@@ -1,4 +1,4 @@
-"""Prompts in rows of cells: CSV and TSV with any usual delimiter, and sheets. A title may stand above the header."""
+"""Prompts in tables: CSV and TSV with any usual delimiter, and spreadsheets. Title rows may precede the header."""
 
 import csv
 import io
@@ -19,8 +19,8 @@ NO_DELIMITER = "\x1f"  # for one column, where an unquoted comma belongs to the 
 HEADER_WITHIN = 20  # rows that are not blank
 MOST_CELLS = 1_000_000
 USUAL_NAMES = {"category", "id", "answer", "response", "output", "notes", "context", "system"}
-NUMBERING = re.compile(r"[A-Za-z#]{0,4}[-_ ]?\d+[.)]?|[Ff]alse|FALSE|")  # or a box that is not ticked
-# A cell between tabs that starts with a quote: one that is quoted as a whole, or else any other.
+NUMBERING = re.compile(r"[A-Za-z#]{0,4}[-_ ]?\d+[.)]?|[Ff]alse|FALSE|")  # a row number, an unticked box or nothing
+# A tab-separated cell that starts with a quote. Group 1 is its content if the whole cell is quoted.
 OPENS_QUOTE = re.compile(r'(?<![^\t\n])(?:"([^"]*(?:""[^"]*){0,100000})"(?![^\t\n])|"[^\t\n]*)')
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
@@ -46,7 +46,7 @@ class Header:
 
 
 def looks_like_table(text: str) -> bool:
-    """For a file whose name does not say so, such as Excel's "Unicode text", or cells that were pasted."""
+    """For text with no CSV or TSV extension, such as Excel's "Unicode text" or pasted cells."""
     header = _text_header(text, None)
     if any(map(_holds_a_break, OPENS_QUOTE.finditer(text))):
         return True
@@ -67,7 +67,7 @@ def parse(text: str, tabs: bool, parsed: PromptFile) -> Iterator[Prompt]:
 
 
 def parse_pasted(text: str, parsed: PromptFile) -> Iterator[Prompt]:
-    """A spreadsheet quotes a copied cell only if it holds a tab or a line break. Other quotes are as typed."""
+    """A spreadsheet quotes a copied cell only if it holds a tab or a line break. Other quotes are literal text."""
     header = _text_header(text, parsed.column)
     has_breaks = any(map(_holds_a_break, OPENS_QUOTE.finditer(text)))
     is_wide = len(header.names) > 1 if header else "\t" in text and not has_breaks
@@ -83,7 +83,7 @@ def parse_pasted(text: str, parsed: PromptFile) -> Iterator[Prompt]:
 
 
 def only_numbered(cells: Iterable[Any]) -> bool:
-    """A row of a form that was never filled in."""
+    """Whether a row is an unfilled template row: only row numbers, unticked boxes and blanks."""
     return all(cell is None or NUMBERING.fullmatch(str(cell).strip()) for cell in cells)
 
 
@@ -133,7 +133,7 @@ def _records(header: Header, rows: Iterable[Row], parsed: PromptFile) -> Iterato
             parsed.remark("Cells in columns with no name are left out", f", as on row {line}")
         if not any(cells[at] for at in asking) and only_numbered(cells):
             parsed.remark("Rows that hold only a number are left out", f", such as row {line}")
-        elif [cell.strip() for cell in cells] != header.names:  # repeated where files were joined
+        elif [cell.strip() for cell in cells] != header.names:  # concatenated files repeat the header
             where = f"Row {line}" if header.delimiter == NO_DELIMITER else f"Line {line}"
             yield Record(where, list(zip(header.names, cells, strict=True)))
 
@@ -145,7 +145,7 @@ def _text_header(text: str, column: str | None) -> Header | None:
             header.delimiter = delimiter
             found.append(header)
     best = max(found, key=lambda header: (header.width, -header.line, len(header.names)), default=None)
-    if best and best.width == 1 and not column:  # such a line may be a cell of a wider table with an unknown header
+    if best and best.width == 1 and not column:  # the match may be data in a wider table whose header is unknown
         for delimiter in DELIMITERS[:3]:
             above = [cells for line, cells in _first_rows(text, delimiter) if line < best.line]
             if above and _filled(above[-1]) > 1 and _are_names(above[-1]) and best.above[-1][0] == best.line - 1:
@@ -154,16 +154,16 @@ def _text_header(text: str, column: str | None) -> Header | None:
 
 
 def _header(rows: list[Row], column: str | None) -> Header | None:
-    """The first row that names a prompt column and is not data. A title may be the single word "Prompts"."""
+    """The first row that names a prompt column and is not data. A lone "Prompts" may be a title above the header."""
     found = []
     for at, (line, cells) in enumerate(rows):
         names = [cell.strip() for cell in cells]
         header = Header(line, names, rows[:at], rows[at + 1 :])
         if not fields.prompt_fields(names, column) or not (column or _are_names(names) or header.fits):
             continue
-        if at and column in [str(n + 1) for n in range(len(names))]:  # a number that a numbered row holds too
+        if at and column in [str(n + 1) for n in range(len(names))]:  # a row number matched the chosen column number
             continue
-        # In "Tell a joke,question" below "User message,Type", the word is a value.
+        # A row under an equally wide row may be data, such as "Tell a joke,question" under "User message,Type".
         under_a_row = any(_filled(cells) >= max(2, header.width) for _, cells in header.above)
         if column or not under_a_row or (_are_names(names) and USUAL_NAMES & set(map(fields.key, names))):
             found.append(header)
@@ -182,7 +182,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _headless_text(text: str, delimiters: str, parsed: PromptFile) -> Iterator[Prompt]:
-    """Commas may separate columns, or belong to the prompts of a single one."""
+    """Parses a table with no header, first deciding whether delimiters separate columns or are part of the prompts."""
     for delimiter in delimiters:
         rows = _first_rows(text, delimiter)
         wide = [at for at, (_, cells) in enumerate(rows) if len(cells) > 1]
@@ -198,7 +198,7 @@ def _headless_text(text: str, delimiters: str, parsed: PromptFile) -> Iterator[P
 
 
 def _headless(first: list[Row], rows: Iterable[Row], parsed: PromptFile) -> Iterator[Prompt]:
-    """One column needs no header. Of several, the user names one, or gives its number."""
+    """A single column needs no header. With several columns, the user must choose one."""
     filled = sorted({at for _, cells in first for at, cell in enumerate(cells) if cell})
     line, widest = max(first, key=lambda row: _filled(row[1]), default=(1, []))
     column = parsed.column
@@ -234,7 +234,7 @@ def _as_text(rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Row]:
 
 
 def _first_rows(text: str, delimiter: str) -> list[Row]:
-    """Leniently: a faulty quote is reported when its row's turn comes."""
+    """Parses leniently. A bad quote is reported later, when all the rows are parsed strictly."""
     return list(itertools.islice(_rows(text[:200_000], delimiter, strict=False), HEADER_WITHIN))
 
 

@@ -1,4 +1,4 @@
-"""Records to prompts. Where each record is one message, as a chat database exports them, they are put together."""
+"""Turns records into prompts. Records of one message each, as chat databases export, are grouped into conversations."""
 
 import contextlib
 import itertools
@@ -19,7 +19,7 @@ THREAD = re.compile(r"(conversation|conv|convo|chat|thread|session|dialog|dialog
 PLACE = re.compile(r"turn|(turn|message) (index|idx|no|number|order)|turn id|position|sequence|seq|order")
 TIME = re.compile(r"timestamp|time|created|(created|sent) (at|date)|create time")
 PARENT = re.compile(r"parent( message)? id")
-SHARED = ("category", *fields.SYSTEM, *fields.TOOLS)  # said of the whole conversation, on any of its rows
+SHARED = ("category", *fields.SYSTEM, *fields.TOOLS)  # apply to the whole conversation, whichever row has them
 
 
 class Record(NamedTuple):
@@ -67,7 +67,7 @@ def _message_in(record: Record, parsed: PromptFile, follows_one: bool) -> Json |
     if chat.is_turn(cells) and not cells.keys() & (fields.TIERS[0] | fields.TIERS[1]):
         return cells
     if follows_one and (chat.speaker(cells) or not fields.claims(record.fields, None) or has_id(cells)):
-        return cells  # such as one with no text, or with no role, which the normaliser will name
+        return cells  # includes a message with no text or role, which `chat.messages` will report
     if "role" in cells and chat.role_of(cells) in ("assistant", "tool"):
         raise ChoiceNeeded(
             f"{record.where} is a message with the role {quoted(cells['role'])}, and no prompt. Choose the column "
@@ -87,7 +87,7 @@ def _conversations(rows: list[Row], names: dict[str, str], parsed: PromptFile) -
     only_questions = not thread and all(chat.role_of(row.cells) == "user" for row in rows)
     label = None
     for number, row in enumerate(rows):
-        label = number if only_questions else str(row.cells.get(thread, label)).strip()  # a blank is "as above"
+        label = number if only_questions else str(row.cells.get(thread, label)).strip()  # a blank means "as above"
         groups.setdefault(label, []).append(row)
     for label, group in groups.items():
         where = f"{group[0].where}, conversation {quoted(label)}," if thread else group[0].where
@@ -103,9 +103,9 @@ def _conversations(rows: list[Row], names: dict[str, str], parsed: PromptFile) -
 
 
 def _thread_column(rows: list[Row], names: dict[str, str]) -> str:
-    """Its `key`, or "" if the rows are one conversation. A column that only behaves like one is asked about."""
+    """The `key` of the conversation id column, or "" if there is none. Raises if an unknown column looks like one."""
     if named := [name for name in names if THREAD.fullmatch(name)]:
-        return min(named, key=lambda name: name.startswith("session"))  # a session may hold several
+        return min(named, key=lambda name: name.startswith("session"))  # a session may hold several conversations
     ids = [str(row.cells["id"]) for row in rows if "id" in row.cells]
     if len(set(ids)) < len(ids):
         return "id"
@@ -125,7 +125,7 @@ def _thread_column(rows: list[Row], names: dict[str, str]) -> str:
 
 
 def _in_order(rows: list[Row], order: str) -> list[Row]:
-    """By a column of numbers or ISO times. Rows that tie stay as listed, or are reversed if the newest comes first."""
+    """Sorts by a column of numbers or ISO times. Ties keep file order, reversed if the file lists the newest first."""
     for rank in (float, lambda text: datetime.fromisoformat(text).timestamp()):
         with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
             ranks = [rank(row.cells[order]) for row in rows]

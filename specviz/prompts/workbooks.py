@@ -1,4 +1,4 @@
-"""Prompts in an xlsx workbook: what someone who opens it would see."""
+"""Prompts in an xlsx workbook. Hidden sheets and rows are left out."""
 
 import bisect
 import io
@@ -17,8 +17,8 @@ Rows = list[tuple[int, list[Any]]]
 
 
 def parse(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
-    """Every visible sheet that has a prompt column, or else the first."""
-    import openpyxl  # a fifth of a second, which other files should not cost
+    """Reads every visible sheet that has a prompt column or, if none has, the first visible sheet."""
+    import openpyxl  # imported late, as it takes a fifth of a second
 
     try:
         _check_archive(data, parsed)
@@ -40,7 +40,7 @@ def parse(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
 
 
 class _Size:
-    """Of all the sheets. Cells can share one long text, and one far to the right makes a wide row."""
+    """Enforces size limits across sheets. Shared strings and far-right cells let a small file expand greatly."""
 
     def __init__(self, parsed: PromptFile) -> None:
         self._parsed, self.cells, self.characters = parsed, 0, 0
@@ -63,7 +63,7 @@ def _check_archive(data: bytes, parsed: PromptFile) -> None:
         for part in parts:
             with archive.open(part) as file:
                 xml = file.read(parsed.most_bytes).replace(b"\0", b"")
-            if b"<!ENTITY" in xml:  # which XML unpacks once more
+            if b"<!ENTITY" in xml:  # entities can expand far past the size limit
                 raise SpecvizError("The workbook is damaged: it defines XML entities.")
             if (elements := elements + xml.count(b"<") - xml.count(b"</")) > MOST_ELEMENTS:
                 raise SpecvizError(
@@ -72,7 +72,7 @@ def _check_archive(data: bytes, parsed: PromptFile) -> None:
 
 
 def _rows(sheet: Any, size: _Size, parsed: PromptFile) -> Rows:
-    # A read-only sheet does not tell of merged cells or hidden rows, and an ordinary one makes every cell of a range.
+    # openpyxl's read-only mode omits merged cells and hidden rows, and its normal mode allocates every cell in a range.
     from openpyxl.worksheet._reader import WorkSheetParser
 
     book, rows = sheet.parent, []
@@ -90,7 +90,7 @@ def _rows(sheet: Any, size: _Size, parsed: PromptFile) -> Rows:
 
 
 def _fill_merged(rows: Rows, ranges: list[Any], size: _Size) -> None:
-    """A cell that is merged downwards belongs to each row that it stands beside. An empty row stays empty."""
+    """Copies a vertically merged cell's value into each row that it spans, apart from unfilled rows."""
     numbers = [number for number, _ in rows]
     in_use = [not tables.only_numbered(cells) for _, cells in rows]
     for merged in ranges:

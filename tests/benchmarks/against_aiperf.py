@@ -67,7 +67,10 @@ async def both(server, aiperf, tokenizer, users, folder):
         await (runner := web.AppRunner(app)).setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         root = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        engine, load = await ServingEngine.meet(address.typed(f"{root}/specviz")), Load([users], max_new_tokens=TOKENS)
+        engine, load = (
+            await ServingEngine.connect(address.typed(f"{root}/specviz")),
+            Load([users], max_new_tokens=TOKENS),
+        )
         flags = (
             f"profile --model any --url {root}/aiperf --endpoint-type chat --streaming --concurrency {users} "
             f"--request-count {len(PROMPTS)} --input-file prompts.jsonl --custom-dataset-type single_turn "

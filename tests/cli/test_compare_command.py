@@ -50,7 +50,7 @@ def terminate():
 def test_each_prompt_is_saved_as_it_ends_and_a_rerun_after_sigterm_carries_on(compare, tmp_path, monkeypatch):
     on_disk = []
     with monkeypatch.context() as patch:
-        patch.setattr(saving, "REST", 0)
+        patch.setattr(saving, "THROTTLE_FACTOR", 0)
         before_scoring(patch, "three", lambda: (on_disk.append(FORMAT.load(tmp_path / "out")), terminate()))
         status, out, _ = compare()
     assert status == 130 and "2 prompts, stopped before it finished" in out and "rests on 2 of 4" in out
@@ -74,14 +74,14 @@ def test_a_killed_process_leaves_a_whole_file_and_another_carries_on_from_its_an
 
 
 def test_a_write_that_was_put_off_is_made_during_the_next_prompt(compare, tmp_path, monkeypatch):
-    resting, on_disk = [True], []
-    monkeypatch.setattr(saving.Autosave, "resting", property(lambda _: resting[0]))
+    throttled, on_disk = [True], []
+    monkeypatch.setattr(saving.Autosave, "throttled", property(lambda _: throttled[0]))
     score = LocalBackend.score
 
     def watched(backend, request, scoring):
-        resting[0] = request.conversation.prompt != "three"
+        throttled[0] = request.conversation.prompt != "three"
         yield from score(backend, request, scoring)
-        if not resting[0]:
+        if not throttled[0]:
             on_disk.append(len(FORMAT.load(tmp_path / "out").answers))
 
     monkeypatch.setattr(LocalBackend, "score", watched)

@@ -55,7 +55,7 @@ def test_a_stop_before_any_result_leaves_the_earlier_file(race, tmp_path, capsys
 
 
 def test_a_kill_would_find_a_whole_file_with_the_steps_so_far(race, tmp_path, monkeypatch):
-    monkeypatch.setattr("specviz.cli.saving.REST", 0)
+    monkeypatch.setattr("specviz.cli.saving.THROTTLE_FACTOR", 0)
     found = []
     assert race(5, lambda: found.append(specviz.load(tmp_path / "run.json"))) == 0
     assert len(found[0].plain.steps + found[0].speculative.steps) == 4

@@ -1,4 +1,4 @@
-"""A server as its user names it. Only its name is ever shown or saved."""
+"""Parses and validates server addresses. Only a server's name is ever shown or saved, never its API key."""
 
 import os
 import re
@@ -19,53 +19,54 @@ _API_PATH = re.compile(r"(/v1)?(/models|/completions|/chat/completions)?/*$")
 @dataclass(frozen=True)
 class Server:
     name: str
-    root: str = field(repr=False)  # the address, less any /v1 at its end
+    root: str = field(repr=False)  # the base URL, without a trailing /v1
     key: str = field(default="", repr=False)
-    public: bool = False  # strangers read its errors, which can name it or its neighbours in ways that no pattern finds
-    model: str | None = field(default=None, repr=False)  # which of those that it lists
+    # The page is public, so error text is logged and not shown: it may name hosts in ways that redaction misses.
+    public: bool = False
+    model: str | None = field(default=None, repr=False)  # which of the server's models to use
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[!-~]*", self.key):  # an HTTP library would refuse it, and quote it
+        if not re.fullmatch(r"[!-~]*", self.key):  # the HTTP library's own error would print the key
             raise SpecvizError(f"The key for {self.name} holds a space or a character that HTTP cannot carry.")
 
     @property
     def api_paths(self) -> list[str]:
-        """Where below `root` its API may be, likeliest first: a path such as /v1beta/openai is a base already."""
+        """Paths under `root` to try for the API, likeliest first. A root such as /v1beta/openai needs no /v1."""
         path = urlsplit(self.root).path
         return ["", "/v1"] if re.search(r"/v\d", path) else ["/v1", ""] if path else ["/v1"]
 
     def without_secrets(self, text: str) -> str:
-        """The server's own words, which may repeat its key or its address."""
+        """Redacts the API key from text that the server sent, and its address too unless its name contains that."""
         text = text.replace(self.key, "[key]") if self.key else text
         address = urlsplit(self.root)
         if address.netloc in self.name:
             return text
-        # Only as a whole word: a host is often called after the model that it serves.
+        # Match whole words only, since a host is often named after the model that it serves.
         host = re.escape(address.hostname or address.netloc)
         return re.sub(rf"(?<![\w.-]){host}(?![\w-]|\.\w)]?(:\d+)?", "[address]", text, flags=re.IGNORECASE)
 
     def without_addresses(self, error: str) -> str:
-        """For an error, where a gateway names the server behind it. Elsewhere four numbers may be a version."""
+        """Also redacts other hosts, which a gateway may name. Use only on errors: a version can look like an IP."""
         error = self.without_secrets(error)
         return error if urlsplit(self.root).netloc in self.name else _ANY_ADDRESS.sub("[address]", error)
 
 
 def owned(text: str, unnamed: str | None = None) -> Server:
-    """From `[NAME=]URL` in a flag or a variable. Only such a server gets the key in the environment."""
+    """Parses `[NAME=]URL` from a flag or environment variable. Only these servers get the environment's API key."""
     server = typed(text, unnamed=unnamed)
     own_variable = f"{KEY_VARIABLE}_{re.sub(r'[^A-Z0-9]', '_', server.name.upper())}"
     return replace(server, key=os.environ.get(own_variable, os.environ.get(KEY_VARIABLE, "")).strip())
 
 
 def typed(text: str, key: str = "", unnamed: str | None = None) -> Server:
-    """From `[NAME=]URL`. With no name, and no `unnamed` to stand in, it goes by its address."""
+    """Parses `[NAME=]URL`. The name defaults to `unnamed`, and then to the address."""
     named = _NAMED.fullmatch(text.strip())
     name, root = (named[1].strip(), _root(named[2])) if named else (unnamed, _root(text))
     return Server(name or root, root, key.strip())
 
 
 def _root(url: str) -> str:
-    """No message here repeats the address, which may hold a secret."""
+    """Normalises the URL. The errors do not repeat it, since it may contain a secret."""
     url = url.strip()
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
@@ -83,7 +84,7 @@ def _root(url: str) -> str:
 
 
 def serving(servers: Sequence[Server], models: Sequence[str]) -> list[Server]:
-    """Each with its model. A lone server or a lone model goes with all of the other kind."""
+    """Pairs servers with models. A single model applies to every server, and a single server to every model."""
     if not models or not servers:
         return list(servers)
     count = max(len(servers), len(models))
@@ -93,7 +94,7 @@ def serving(servers: Sequence[Server], models: Sequence[str]) -> list[Server]:
 
 
 def told_apart(servers: Sequence[Server]) -> list[Server]:
-    """The plain server, and then any that speculate. Those at one address are named after their models."""
+    """Checks that the servers (the plain one first) are distinct. Those that share a name get their model's added."""
     if not 1 <= len(servers) <= 1 + MOST_SPECULATING:
         raise SpecvizError(f"Name one plain server, and up to {MOST_SPECULATING} that speculate.")
     names = [server.name for server in servers]

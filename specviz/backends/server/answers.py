@@ -1,4 +1,4 @@
-"""A comparison's back end for a target that is too big to load: a server answers, and drafts are scored here."""
+"""A back end for comparisons whose target is too big to load: a server generates, and drafters are scored locally."""
 
 import datetime
 from collections.abc import Generator, Sequence
@@ -30,13 +30,13 @@ from specviz.version import __version__
 if TYPE_CHECKING:
     from specviz.engine.jobs.served import TargetText
 
-# Tokenizers differ most on digits, indentation and other scripts.
+# Text on which tokenizers differ most: digits, indentation and non-Latin scripts.
 PROBE = "Is 1234567 prime?\n\n        def naïve_test(): 大きな鯨, Привет!"
 INSTANT = 1e-7
 
 
 class ServedTarget(LocalBackend):
-    """Only for a comparison that races nothing. `describe` comes first, as it does in any."""
+    """For comparisons that only score, and run no races. `describe` must be called first."""
 
     _served: ServingEngine
     _target: "TargetText"
@@ -108,7 +108,7 @@ class ServedTarget(LocalBackend):
             raise reply.failure
         assert reply.stop_reason
         ids = [id for piece in reply.pieces for id in piece.ids]
-        # The count may itself come from the ids, so it cannot show that some are missing.
+        # `reply.tokens` may have been counted from the ids, so also check that each chunk with text has ids.
         whole = len(ids) == reply.tokens and all(piece.ids for piece in reply.pieces if piece.text)
         ended = reply.stop_reason == "end_of_text"
         if reply.calls_tools and not whole:

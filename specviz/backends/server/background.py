@@ -1,4 +1,4 @@
-"""Runs the streams on a thread of their own, so that whoever reads the events cannot delay a timing."""
+"""Runs HTTP streams on their own thread, so that a slow consumer of events cannot distort their timings."""
 
 import asyncio
 import concurrent.futures
@@ -15,7 +15,7 @@ CLOSING_SECONDS = 2
 
 
 def meanwhile(work: Coroutine[Any, Any, T], events: Callable[[], Iterable[Event]]) -> Generator[Event, None, T]:
-    """Yields `events()` at each tick until `work` is done. Closing it cancels the work, which closes its streams."""
+    """Runs `work` on a thread, and yields `events()` at each tick. Closing the generator cancels `work`."""
     result: concurrent.futures.Future[T] = concurrent.futures.Future()
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()
@@ -38,6 +38,6 @@ def meanwhile(work: Coroutine[Any, Any, T], events: Callable[[], Iterable[Event]
         return result.result()
     finally:
         if not result.done():
-            with contextlib.suppress(RuntimeError):  # its loop has closed since
+            with contextlib.suppress(RuntimeError):  # the loop has just closed
                 loop.call_soon_threadsafe(task.cancel)
             thread.join(CLOSING_SECONDS)

@@ -20,16 +20,16 @@ from specviz.backends.server.address import Server
 from specviz.backends.server.reply import PromptsFault, inside, words
 from specviz.errors import SpecvizError, first_line, quoted
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 CONNECT_SECONDS = 10
-# The client adds others from OPENAI_* variables, which were set for another service.
+# The only headers sent. The openai client adds others from OPENAI_* variables, which are meant for another service.
 HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
-# vLLM and SGLang give this failure no code of its own.
+# Phrases that mean "prompt too long". vLLM and SGLang have no error code for it.
 TOO_LONG = ("context length", "context size", "context_length", "maximum model length", "max_model_len")
 
 
-REFUSED = (errno.ECONNREFUSED, 10061, 1225)  # Windows has two numbers of its own
-OPTIONAL_SHARE = 1 / 6  # of the patience, for a route that costs only a figure
+REFUSED = (errno.ECONNREFUSED, 10061, 1225)  # the last two are Windows' codes
+OPTIONAL_SHARE = 1 / 6  # of the timeout, for optional routes such as /metrics
 
 
 class Stalled(SpecvizError):
@@ -41,10 +41,10 @@ class NotFound(SpecvizError):
 
 
 class _Chunks(openai.AsyncStream[object]):
-    """Plain JSON: building the client's typed chunks costs more than all the rest."""
+    """Yields chunks as plain JSON, since building the client's typed chunks would dominate the client's CPU time."""
 
     async def _iter_events(self) -> AsyncIterator[Any]:
-        """Once an event has had an id, the client takes each keep-alive for an event, and its lack of data for JSON."""
+        """Skips empty events. After any event with an id, the client would parse keep-alives as JSON, and fail."""
         async for event in super()._iter_events():
             if event.data.strip():
                 yield event
@@ -52,31 +52,31 @@ class _Chunks(openai.AsyncStream[object]):
 
 class Connection:
     def __init__(self, server: Server) -> None:
-        self.server, self._patience = server, _patience()
+        self.server, self._timeout = server, _timeout()
         self._trust = httpx2.create_ssl_context()
-        self._heard = 0.0
+        self._last_data_at = 0.0
 
     @property
     def silent(self) -> bool:
-        """Whether none of its streams has moved for as long as makes a stall."""
-        return time.monotonic() - self._heard > 0.98 * self._patience
+        """Whether no stream on this server has delivered new data for about the whole timeout."""
+        return time.monotonic() - self._last_data_at > 0.98 * self._timeout
 
     async def fetch(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        """JSON, or else text."""
+        """The response as parsed JSON, or as text if it is not JSON."""
         async with self._guarded(), self._client() as client:
             if body is None:
                 return await client.get(path, cast_to=object)
             return await client.post(path, body=body, cast_to=object)
 
     async def peek(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        """For a route that an owner may have switched off, or a gateway may hide: None if it fails."""
+        """Like `fetch`, but returns None on failure. For routes that may be disabled, or hidden by a gateway."""
         try:
-            return await asyncio.wait_for(self.fetch(path, body), OPTIONAL_SHARE * self._patience)
+            return await asyncio.wait_for(self.fetch(path, body), OPTIONAL_SHARE * self._timeout)
         except (SpecvizError, TimeoutError):
             return None
 
     async def stream(self, path: str, body: dict[str, Any], receive: Callable[[dict[str, Any]], bool]) -> None:
-        """`receive` says whether a chunk brought anything new, since keep-alives must not hide a stall."""
+        """`receive` returns whether a chunk had new output. Only those reset the timeout, so keep-alives do not."""
         async with self._guarded() as deadline, self._client() as client:
             chunks = await client.post(path, body=body, cast_to=object, stream=True, stream_cls=_Chunks)
             async with chunks:
@@ -87,18 +87,18 @@ class Connection:
                 async for chunk in chunks:
                     if not isinstance(chunk, dict):
                         raise self._malformed()
-                    # Moving a timer for every token would slow a client with hundreds of streams.
-                    if receive(chunk) and now() - moved > self._patience / 100:
-                        deadline.reschedule((moved := now()) + self._patience)
-                        self._heard = time.monotonic()
+                    # Rescheduling the timeout on every token would slow a client with hundreds of streams.
+                    if receive(chunk) and now() - moved > self._timeout / 100:
+                        deadline.reschedule((moved := now()) + self._timeout)
+                        self._last_data_at = time.monotonic()
 
     def _client(self) -> openai.AsyncOpenAI:
-        """One for each request: an idle connection that the server has closed would fail it, and none is sent twice."""
+        """A new client per request. A pooled connection may have been closed by the server, and nothing is retried."""
         return openai.AsyncOpenAI(
             base_url=self.server.root,
             api_key="set by _sign",
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=min(CONNECT_SECONDS, self._patience)),
+            timeout=httpx2.Timeout(None, connect=min(CONNECT_SECONDS, self._timeout)),
             # With the default transport, 5,000 chunks a second fill a core.
             http_client=openai.DefaultAioHttpClient(
                 verify=self._trust, follow_redirects=False, trust_env=False, event_hooks={"request": [self._sign]}
@@ -114,11 +114,11 @@ class Connection:
     @asynccontextmanager
     async def _guarded(self) -> AsyncIterator[asyncio.Timeout]:
         try:
-            async with asyncio.timeout(self._patience) as deadline:
+            async with asyncio.timeout(self._timeout) as deadline:
                 yield deadline
         except TimeoutError:
             raise Stalled(
-                f"{self.server.name} stalled: nothing came for {self._patience:g} s. If it is only slow, raise "
+                f"{self.server.name} stalled: nothing came for {self._timeout:g} s. If it is only slow, raise "
                 "SPECVIZ_SERVER_TIMEOUT."
             ) from None
         except (json.JSONDecodeError, UnicodeError, RecursionError):
@@ -133,7 +133,7 @@ class Connection:
         return SpecvizError(f"{self.server.name} {fault}.")
 
     def _refusal(self, error: openai.APIError) -> SpecvizError:
-        """An error inside a stream has no status, but names one."""
+        """Explains an API error. An error sent mid-stream has no HTTP status, so the code in its body is used."""
         name, status = self.server.name, getattr(error, "status_code", None) or inside(error.body, "code")
         status = status if isinstance(status, int) else 500
         said = _reason(error.body)
@@ -169,7 +169,7 @@ class Connection:
 
 
 def _reason(body: Any) -> str:
-    """Servers give it bare, in an object, or in a list of those. A proxy's page of HTML is no reason."""
+    """The message in an error body, which may be a string, an object or a list. A proxy's HTML page is ignored."""
     places = [(), ("message",), ("detail",), ("error",), (0, "error", "message"), ("detail", 0, "msg")]
     said = next(filter(None, (words(inside(body, *place)) for place in places)), "")
     return "" if re.match(r"\s*<(!doctype|html)", said, re.IGNORECASE) else said
@@ -180,7 +180,7 @@ def broke(name: str) -> str:
 
 
 def _why_no_reply(name: str, error: BaseException | None) -> str:
-    """By aiohttp's own error: the transport passes on even a hang-up as a failure to connect."""
+    """Diagnoses from the underlying aiohttp error, since the transport reports even a disconnect as a connect error."""
     while error and not isinstance(error, aiohttp.ClientError):
         error = error.__cause__ or error.__context__
     if isinstance(error, aiohttp.ClientSSLError):
@@ -195,10 +195,10 @@ def _why_no_reply(name: str, error: BaseException | None) -> str:
     return broke(name)
 
 
-def _patience() -> float:
+def _timeout() -> float:
     text = os.environ.get("SPECVIZ_SERVER_TIMEOUT", "").strip()
     try:
-        seconds = float(text or PATIENCE_SECONDS)
+        seconds = float(text or TIMEOUT_SECONDS)
     except ValueError:
         seconds = math.nan
     if not 0 < seconds < math.inf:

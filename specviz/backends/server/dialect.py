@@ -1,11 +1,11 @@
-"""The API that every engine speaks. An engine's own file adds what it takes and tells beyond that."""
+"""The generic OpenAI-compatible API. Each engine's subclass adds its extra request options and response fields."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from specviz.backends.server.connection import Connection
-from specviz.backends.server.reply import Guesses, Piece, Reply, count, inside, words
+from specviz.backends.server.reply import DraftCounts, Piece, Reply, count, inside, words
 from specviz.record.run import StopReason
 from specviz.record.traffic import UNKNOWN_ENGINE
 from specviz.settings import Sampling
@@ -15,12 +15,12 @@ FINISHES: dict[str, StopReason | None] = {"length": "length", "abort": None, "er
 
 @dataclass
 class Facts:
-    """What a server says of itself."""
+    """What a server reports about itself."""
 
     speculates: bool | None = None
-    slots: int | None = None  # how many requests it works on at once
+    slots: int | None = None  # the most requests that it runs concurrently
     version: str = ""
-    weights: tuple[int, ...] | None = None  # equal for one model at one precision
+    weights: tuple[int, ...] | None = None  # a fingerprint, equal for the same model at the same precision
 
 
 class Dialect:
@@ -29,7 +29,7 @@ class Dialect:
     with_tools: Mapping[str, Any] = {}
 
     def caching(self, salt: str | None) -> dict[str, Any]:
-        """Lets a request share a prefix only with others of its `salt`. With none it shares nothing."""
+        """Request options that allow prefix caching under `salt`, or prevent it if `salt` is None."""
         return {}
 
     def options(self, sampling: Sampling) -> dict[str, Any]:
@@ -60,17 +60,17 @@ class Dialect:
     async def facts(self, connection: Connection, card: dict[str, Any]) -> Facts:
         return Facts()
 
-    async def counters(self, connection: Connection) -> Guesses | None:
-        """The whole server's counts since it started, for when its replies have none."""
+    async def counters(self, connection: Connection) -> DraftCounts | None:
+        """Server-wide draft token counts since start-up, for servers whose replies carry none."""
         return None
 
-    async def spell(self, connection: Connection, model: str, ids: Iterable[int]) -> dict[int, str]:
-        """How each token reads, for a server that sends several in one chunk."""
+    async def detokenize(self, connection: Connection, model: str, ids: Iterable[int]) -> dict[int, str]:
+        """The text of each token id, which is needed to split a chunk that holds several tokens."""
         return {}
 
 
 def _text(choice: Any) -> str:
-    """All that the model wrote, whichever field the server's parsers moved it to."""
+    """All the generated text in a chunk, including what the server parsed into reasoning and tool calls."""
     delta = inside(choice, "delta")
     if not isinstance(delta, dict):
         return words(inside(choice, "text"))

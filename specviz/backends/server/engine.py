@@ -1,4 +1,4 @@
-"""A server that has said what it is and what it serves, and can now be asked for answers."""
+"""A connected server, with its dialect and model identified, to which completion requests can be sent."""
 
 import secrets
 import time
@@ -13,7 +13,7 @@ from specviz.backends.server.background import meanwhile
 from specviz.backends.server.connection import Connection, NotFound, broke
 from specviz.backends.server.dialect import Dialect, Facts
 from specviz.backends.server.llama_cpp import LlamaCpp
-from specviz.backends.server.reply import Guesses, Piece, PromptsFault, Reply, inside, words
+from specviz.backends.server.reply import DraftCounts, Piece, PromptsFault, Reply, inside, words
 from specviz.backends.server.sglang import Sglang
 from specviz.backends.server.vllm import Vllm
 from specviz.conversation import THINKING_SWITCHES, Conversation, fitting
@@ -33,13 +33,13 @@ class ServingEngine:
     dialect: Dialect
     facts: Facts
     model_id: str  # as requests name it
-    model: str  # as it is shown: without its folder, which is the owner's business
+    model: str  # for display: without its directory, which may be private
     api: str  # the path of its API
-    salt: str | None = None  # under which its prefix cache may be used
+    salt: str | None = None  # the prefix cache salt; None prevents prefix caching
 
     @classmethod
-    async def meet(cls, server: Server, likely: str | None = None) -> Self:
-        """`likely` settles which model if the server lists it, and is no fault if not."""
+    async def connect(cls, server: Server, likely: str | None = None) -> Self:
+        """If `server` names no model, the `likely` one is chosen. It is not an error if that is not listed."""
         connection = Connection(server)
         api, cards = await _listing(connection, server.api_paths)
         card = _chosen(server, cards, likely)
@@ -47,7 +47,7 @@ class ServingEngine:
         engine = cls(
             connection, dialect, Facts(), card["id"], _shown(server, words(card.get("root")) or card["id"]), api
         )
-        if "status" in card:  # a router's, which knows nothing of a model until a request has loaded it
+        if "status" in card:  # a router, which has no details of a model until a request has loaded it
             if (failure := (await engine.answer(LOADING, Sampling(), 1)).failure) and type(failure) is not PromptsFault:
                 raise failure
             card = next((new for new in (await _listing(connection, [api]))[1] if new["id"] == card["id"]), card)
@@ -71,18 +71,18 @@ class ServingEngine:
     async def answer(
         self, conversation: Conversation, sampling: Sampling, max_tokens: int, reply: Reply | None = None
     ) -> Reply:
-        """Fills `reply` as it streams. A failure is part of the reply, beside all that came before it."""
+        """Streams a completion into `reply`. An error is stored in `reply.failure`, and the output so far is kept."""
         reply = reply or Reply()
         path, question = _question(conversation)
         body = {"model": self.model_id, **question, "max_tokens": max_tokens, "stream": True}
         body |= self.dialect.options(sampling) | self.dialect.caching(self.salt)
         body |= self.dialect.with_tools if "tools" in question else {}
-        most = 4 * max_tokens + 256  # a server that ignores the limit would never end
+        most = 4 * max_tokens + 256  # a cap, in case the server ignores `max_tokens` and never stops
 
         def receive(chunk: dict[str, Any]) -> bool:
             piece, before = Piece(time.perf_counter() - sent), reply.tokens or 0
             self.dialect.parse_chunk(chunk, piece, reply)
-            piece.text.encode()  # half a surrogate pair is valid JSON, but no text
+            piece.text.encode()  # raises on a lone surrogate, which JSON allows
             if not piece.text and (piece.written or 0) <= before:
                 return False
             if max(len(reply.pieces), piece.written or 0) > most:
@@ -99,32 +99,32 @@ class ServingEngine:
             if not reply.pieces:
                 raise PromptsFault(f"{self.name} finished without writing anything.")
         except SpecvizError as error:
-            reply.failure = type(error)(*error.args)  # without the frames, which hold the whole stream
+            reply.failure = type(error)(*error.args)  # drops the traceback, which keeps the stream in memory
         reply.seconds = reply.pieces[-1].seconds if reply.pieces else time.perf_counter() - sent
         return reply
 
     async def cuts(self, conversation: Conversation) -> int | None:
-        """How many tokens of it the server reads, if it drops the rest in silence, as Ollama does."""
+        """The token count to which the server silently truncates this prompt, as Ollama does. None if it does not."""
         if conversation.characters < SHORT_PROMPT:
             return None
         asked = tags.leading(conversation)
-        # Whether it drops old turns or tokens, the count then stays as it was.
+        # If the server truncates, by dropping turns or tokens, a longer prompt gets the same token count.
         longer = tags.inserted(asked, secrets.choice(tags.TAGS), tags.first_exchange(asked))
         return tags.cut_to(await self.answer(asked, Sampling(), 1), await self.answer(longer, Sampling(), 1))
 
-    async def counters(self) -> Guesses | None:
+    async def counters(self) -> DraftCounts | None:
         return await self.dialect.counters(self.connection)
 
-    async def guesses(self, replies: Sequence[Reply], before: Guesses | None) -> Guesses | None:
-        """The replies' own counts, or else how far `counters` has moved since `before`."""
-        if told := [reply.guesses for reply in replies if reply.guesses]:
-            return Guesses(*map(sum, zip(*told, strict=True)))
+    async def draft_counts(self, replies: Sequence[Reply], before: DraftCounts | None) -> DraftCounts | None:
+        """The sum of the replies' draft counts or, if they have none, the rise in `counters` since `before`."""
+        if reported := [reply.draft_counts for reply in replies if reply.draft_counts]:
+            return DraftCounts(*map(sum, zip(*reported, strict=True)))
         after = await self.counters() if before else None
         return after.since(before) if before and after else None
 
 
 async def _listing(connection: Connection, paths: list[str]) -> tuple[str, list[dict[str, Any]]]:
-    """The first of `paths` that has a list of models, and their cards."""
+    """The first of `paths` that serves /models, and the model cards that it lists."""
     try:
         listing = await connection.fetch(f"{paths[0]}/models")
     except NotFound:
@@ -157,11 +157,11 @@ def _chosen(server: Server, cards: list[dict[str, Any]], likely: str | None) -> 
 
 def meeting(server: Server, likely: str | None = None) -> Work[ServingEngine]:
     asking = Progress(f"Asking {server.name} what it serves")
-    return meanwhile(ServingEngine.meet(server, likely), lambda: [asking])
+    return meanwhile(ServingEngine.connect(server, likely), lambda: [asking])
 
 
 def compare_models(plain: Served, other: Served, named: bool = False) -> list[str]:
-    """Refuses two models that differ, and returns what is left to doubt. Those that a user `named` may be aliases."""
+    """Raises if the servers' models differ, and returns warnings. If the user `named` them, names may differ."""
     ours, theirs = (f"{server.name} has {quoted(server.model)}" for server in (plain, other))
     same_name = plain.model.lower() == other.model.lower()
     if plain.weights and other.weights:
@@ -189,7 +189,7 @@ def other_software(plain: Served, other: Served) -> list[str]:
 def _question(conversation: Conversation) -> tuple[str, dict[str, Any]]:
     if conversation.raw:
         return "/completions", {"prompt": conversation.prompt}
-    # A server applies a template that cannot be tried from here, so it is sent what the strictest ones take.
+    # The server's chat template cannot be probed from here, so send messages that the strictest templates accept.
     question: dict[str, Any] = {"messages": fitting.short_ids(fitting.joined(conversation.messages, ["system"]))}
     if conversation.tools:
         question["tools"] = [tool if "function" in tool else _function(tool) for tool in conversation.tools]

@@ -1,11 +1,11 @@
-"""llama-server. Each token comes in a chunk of its own, with the counts so far."""
+"""llama.cpp's llama-server. It streams one token per chunk, with running draft counts."""
 
 from typing import Any
 from urllib.parse import urlencode
 
 from specviz.backends.server.connection import Connection
 from specviz.backends.server.dialect import Dialect, Facts
-from specviz.backends.server.reply import Piece, Reply, count, guesses, inside, words
+from specviz.backends.server.reply import Piece, Reply, count, draft_counts, inside, words
 from specviz.settings import Sampling
 
 
@@ -19,7 +19,7 @@ class LlamaCpp(Dialect):
     def options(self, sampling: Sampling) -> dict[str, Any]:
         return {
             **super().options(sampling),
-            "top_k": sampling.top_k,  # its own defaults for these two are not "off"
+            "top_k": sampling.top_k,  # its defaults for top_k and min_p are not "off"
             "min_p": 0,
             "repeat_penalty": sampling.repetition_penalty,
             "timings_per_token": True,
@@ -30,12 +30,14 @@ class LlamaCpp(Dialect):
         super().parse_chunk(chunk, piece, reply)
         if isinstance(timings := chunk.get("timings"), dict):
             piece.written = count(timings.get("predicted_n")) or piece.written
-            # Both are left out until something has been drafted.
-            piece.guesses = reply.guesses = guesses(timings.get("draft_n", 0), timings.get("draft_n_accepted", 0))
+            # Both fields are absent until a token has been drafted.
+            piece.draft_counts = reply.draft_counts = draft_counts(
+                timings.get("draft_n", 0), timings.get("draft_n_accepted", 0)
+            )
             reply.cached_tokens = count(timings.get("cache_n"))
 
     async def facts(self, connection: Connection, card: dict[str, Any]) -> Facts:
-        which = urlencode({"model": card["id"]})  # a router needs it, and a lone server ignores it
+        which = urlencode({"model": card["id"]})  # a router needs it, and a single-model server ignores it
         props, slots = await connection.peek(f"/props?{which}"), await connection.peek(f"/slots?{which}")
         speculates = inside(slots, 0, "speculative")
         weights = [count(inside(card, "meta", name)) for name in ("n_params", "n_vocab", "size")]

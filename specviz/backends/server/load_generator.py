@@ -1,4 +1,4 @@
-"""Several users on one server at once. Each sends its next request as soon as its last is answered."""
+"""A closed-loop load generator: each simulated user sends its next request as soon as its last is answered."""
 
 import asyncio
 import gc
@@ -18,7 +18,7 @@ from specviz.errors import SpecvizError
 from specviz.record.traffic import Call, Wave
 from specviz.settings import Sampling
 
-# Setting up a request takes the client a millisecond or two. All at once, each would be timed waiting for the rest.
+# Users start staggered. A request takes 1-2 ms to set up, which would inflate the latency of others sent with it.
 ARRIVAL_GAP_SECONDS = 0.002
 USUAL_THRESHOLDS = gc.get_threshold()
 OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -33,7 +33,7 @@ async def wave(
     max_tokens: int,
     answered: Callable[[], None] = lambda: None,
 ) -> tuple[Wave, list[SpecvizError]]:
-    """The wave, and why any of its requests failed. It raises if the whole server has stalled."""
+    """Returns the measured wave and the errors of its failed requests. Raises if the whole server has stalled."""
     replies = [Reply() for _ in conversations]
     waiting = iter(zip(conversations, replies, strict=True))
     arrivals: list[float] = []
@@ -49,22 +49,22 @@ async def wave(
 
     counted = await engine.counters()
     computed = time.thread_time()
-    with collecting_seldom():
+    with infrequent_gc():
         try:
             async with asyncio.TaskGroup() as group:
                 for number in range(users):
                     group.create_task(user(number))
         except* Stalled as stalls:
             raise stalls.exceptions[0] from None
-    # From the average arrival: a user whom the client is still holding back gives the server nothing to do.
+    # Timed from the users' mean start, since a user that has not started yet puts no load on the server.
     seconds, client_seconds = time.perf_counter() - statistics.fmean(arrivals), time.thread_time() - computed
-    drafted, accepted = await engine.guesses([r for r in replies if not r.failure], counted) or (None, None)
+    drafted, accepted = await engine.draft_counts([r for r in replies if not r.failure], counted) or (None, None)
     measured = Wave([_call(reply) for reply in replies], seconds, client_seconds, drafted, accepted)
     return measured, [reply.failure for reply in replies if reply.failure]
 
 
 def allow_connections(users: int) -> None:
-    """Each user holds a socket, and macOS starts a process with room for 256 files."""
+    """Raises the limit on open files to allow a socket per user. On macOS the default is only 256."""
     if sys.platform == "win32":
         return
     import resource
@@ -80,8 +80,8 @@ def allow_connections(users: int) -> None:
 
 
 @contextmanager
-def collecting_seldom() -> Iterator[None]:
-    """At Python's usual pace, collecting garbage takes a fifth of a busy client's time, and halts every stream."""
+def infrequent_gc() -> Iterator[None]:
+    """At Python's default thresholds, GC takes a fifth of a busy client's time, and pauses every stream."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield
@@ -100,8 +100,8 @@ def _call(reply: Reply) -> Call:
         characters=len(text),
         checksum=zlib.crc32(text.encode()),
         cached_tokens=min(reply.cached_tokens or 0, 10**8) or None,
-        accepted=min(reply.guesses.accepted, 10**8) if reply.guesses else None,
+        accepted=min(reply.draft_counts.accepted, 10**8) if reply.draft_counts else None,
         loops=text_loops(text) or None,
         prompt_tokens=min(reply.prompt_tokens or 0, 10**8) or None,
-        one_chunk=(chunks == 1 and (reply.tokens or 0) > 2) or None,  # the end of text is a token with no chunk
+        one_chunk=(chunks == 1 and (reply.tokens or 0) > 2) or None,  # EOS counts as a token but has no text
     )

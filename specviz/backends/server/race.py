@@ -1,4 +1,4 @@
-"""A race between two servers, as an ordinary run. The lanes go one after the other, since they may share a machine."""
+"""A race between two servers, recorded as an ordinary run. The lanes run in sequence, as they may share a machine."""
 
 import datetime
 from collections.abc import Generator, Iterator
@@ -11,8 +11,8 @@ from specviz.backends.server.address import Server, told_apart
 from specviz.backends.server.background import meanwhile
 from specviz.backends.server.connection import Stalled
 from specviz.backends.server.engine import ServingEngine, compare_models, meeting, other_software
-from specviz.backends.server.load_generator import collecting_seldom
-from specviz.backends.server.reply import Guesses, Reply
+from specviz.backends.server.load_generator import infrequent_gc
+from specviz.backends.server.reply import DraftCounts, Reply
 from specviz.backends.server.steps import StepBuilder
 from specviz.record.events import Progress, RaceEvent, Stepped, Work
 from specviz.record.run import Lane, LaneName, Run, Setup
@@ -21,14 +21,14 @@ from specviz.request.request import Request
 from specviz.version import __version__
 
 WARM_UP_TOKENS = 8
-CHARACTERS_A_TOKEN = 4  # for a prompt that the server does not count
+CHARACTERS_A_TOKEN = 4  # an estimate, for servers that do not report prompt tokens
 DRAFTER = "the server's drafter"
 
-Told = Literal["steps", "totals", "timings"]
+Detail = Literal["steps", "totals", "timings"]
 
 
 def request_for_servers(prompt: str | None, **options: Any) -> Request:
-    """It names no models: the servers have theirs."""
+    """A request with placeholder model names, since each server has its model loaded already."""
     return Request.of(prompt, "the server's model", DRAFTER, **options)
 
 
@@ -36,28 +36,28 @@ def request_for_servers(prompt: str | None, **options: Any) -> Request:
 class ServerBackend:
     plain: Server
     speculative: Server
-    hardware: str = ""  # as the user states it: a server does not tell
+    hardware: str = ""  # as given by the user, since servers do not report it
 
     def __post_init__(self) -> None:
         told_apart([self.plain, self.speculative])
 
     def race(self, request: Request) -> Generator[RaceEvent, None, None]:
-        """Of the request, only the conversation, the sampling and the token limit count: the servers fix the rest."""
+        """Uses only the request's conversation, sampling and token limit. Servers fix the rest at start-up."""
         request = request.seeded()
         first, second = told_apart([self.plain, self.speculative])
         plain = _Lane("plain", (yield from meeting(first)), request)
         speculative = _Lane("speculative", (yield from meeting(second)), request)
-        doubts = compare_models(plain.engine.described(), speculative.engine.described(), bool(second.model))
+        warnings = compare_models(plain.engine.described(), speculative.engine.described(), bool(second.model))
         yield from plain.warm_up()
         yield from speculative.warm_up()
         prompt_tokens = plain.warm_reply.prompt_tokens or request.conversation.characters // CHARACTERS_A_TOKEN
         settings = SavedSettings.of(request.changed(target=plain.engine.model.strip() or request.target, draft=DRAFTER))
         run = Run(settings, self._setup(plain.engine, speculative), min(max(prompt_tokens, 1), 10**7))
-        run.plain.notes += doubts
+        run.plain.notes += warnings
         yield run
         yield from plain.race(run)
-        run.prompt_tokens = min(plain.reply.prompt_tokens or run.prompt_tokens, 10**7)  # the warm-up's had a tag
-        yield from speculative.race(run, beside=plain.reply)
+        run.prompt_tokens = min(plain.reply.prompt_tokens or run.prompt_tokens, 10**7)  # warm-up counted a tag
+        yield from speculative.race(run, plain_reply=plain.reply)
         run.setup.unfair = _unfair(plain, speculative)
 
     def _setup(self, plain: ServingEngine, speculative: "_Lane") -> Setup:
@@ -69,7 +69,7 @@ class ServerBackend:
             draft_path=f"{speculative.engine.software} ({speculative.engine.name})",
             software=f"specviz {__version__}",
             date=datetime.date.today().isoformat(),
-            served=speculative.told(speculative.warm_reply, speculative.warm_reply.guesses),
+            served=speculative.detail(speculative.warm_reply, speculative.warm_reply.draft_counts),
         )
 
 
@@ -79,31 +79,32 @@ class _Lane:
         self._name, self._request = name, request
 
     def warm_up(self) -> Work[None]:
-        """On the prompt with a tag ahead of it: the same work, which leaves nothing in a cache for the race."""
+        """Sends the prompt with a tag in front, so that the race cannot hit the prefix cache that this fills."""
         request, warming = self._request, Progress(f"Warming up {self.engine.name}")
         work = self.engine.answer(tags.leading(request.conversation), request.sampling, WARM_UP_TOKENS, self.warm_reply)
         yield from meanwhile(work, lambda: [warming])
         if (failure := self.warm_reply.failure) and (isinstance(failure, Stalled) or not self.warm_reply.pieces):
             raise failure
 
-    def told(self, reply: Reply, guesses: Guesses | None) -> Told:
-        if any(piece.guesses for piece in reply.pieces) or steps.placeable(reply):
+    def detail(self, reply: Reply, draft_counts: DraftCounts | None) -> Detail:
+        if any(piece.draft_counts for piece in reply.pieces) or steps.placeable(reply):
             return "steps"
-        if guesses:
-            return "totals" if guesses.drafted else "steps"
+        if draft_counts:
+            return "totals" if draft_counts.drafted else "steps"
         speculates = self.engine.facts.speculates
         return "timings" if speculates or (speculates is None and self._name == "speculative") else "steps"
 
-    def race(self, run: Run, beside: Reply | None = None) -> Generator[RaceEvent, None, None]:
-        """What is learnt only at a lane's end goes straight into `run`, which never leaves this process.
+    def race(self, run: Run, plain_reply: Reply | None = None) -> Generator[RaceEvent, None, None]:
+        """Streams this lane. Notes that are known only at its end are written straight into `run`, not sent as events.
 
-        So do provisional steps, where the final ones have to wait for the end: they are what a Stop leaves.
+        That is safe because `run` never leaves this process. If the final steps cannot be built until the stream ends,
+        provisional ones are written into `run` too, so that a stopped race still has steps.
         """
         reply, lane, placed = self.reply, getattr(run, self._name), 0
-        each_chunk_tells = any(piece.guesses for piece in self.warm_reply.pieces)
-        nothing_to_tell = self.engine.facts.speculates is False and not self.warm_reply.guesses
-        live = steps.counted_as_it_comes(self.warm_reply) and (each_chunk_tells or nothing_to_tell)
-        builder, provisional = StepBuilder(), _Provisional(self._name, beside)
+        counts_in_each_chunk = any(piece.draft_counts for piece in self.warm_reply.pieces)
+        never_drafts = self.engine.facts.speculates is False and not self.warm_reply.draft_counts
+        live = steps.has_running_count(self.warm_reply) and (counts_in_each_chunk or never_drafts)
+        builder, provisional = StepBuilder(), _Provisional(self._name, plain_reply)
         if self._name == "speculative" and not live:
             run.setup.served = "timings"
 
@@ -118,51 +119,51 @@ class _Lane:
                 provisional.update(lane, reply, self.engine.name)
             yield Progress(f"{self.engine.name} is writing" if reply.pieces else f"Waiting for {self.engine.name}")
 
-        guesses, spelt = yield from meanwhile(self._answer(), arrived)
-        told, pieces = self.told(reply, guesses), reply.pieces[placed:]
+        draft_counts, token_texts = yield from meanwhile(self._answer(), arrived)
+        detail, pieces = self.detail(reply, draft_counts), reply.pieces[placed:]
         if not live:
             provisional.withdraw(lane)
-            builder = StepBuilder(told != "steps", reply.passes or () if told == "steps" else (), spelt)
-            if pieces and not steps.counted_as_it_comes(reply):
-                pieces = steps.spread(reply, reply.tokens or _estimated_tokens(reply, beside))
+            builder = StepBuilder(detail != "steps", reply.passes or () if detail == "steps" else (), token_texts)
+            if pieces and not steps.has_running_count(reply):
+                pieces = steps.spread(reply, reply.tokens or _estimated_tokens(reply, plain_reply))
         for piece in pieces:
             builder.add(piece)
-        last = builder.finish(guesses)
-        lane.notes += self._notes(told, guesses)
+        last = builder.finish(draft_counts)
+        lane.notes += self._notes(detail, draft_counts)
         if self._name == "speculative" and reply.pieces:
-            run.setup.served = told
+            run.setup.served = detail
         for step in last:
             yield Stepped(self._name, step, reply.stop_reason if step is last[-1] and not reply.failure else None)
         if reply.failure:
             raise reply.failure
 
-    async def _answer(self) -> tuple[Guesses | None, dict[int, str]]:
+    async def _answer(self) -> tuple[DraftCounts | None, dict[int, str]]:
         engine, request, reply = self.engine, self._request, self.reply
         counted = await engine.counters()
-        with collecting_seldom():
+        with infrequent_gc():
             await engine.answer(request.conversation, request.sampling, request.decoding.max_new_tokens, reply)
         if reply.failure:
-            return reply.guesses, {}
-        guesses = await engine.guesses([reply], counted)
+            return reply.draft_counts, {}
+        draft_counts = await engine.draft_counts([reply], counted)
         ids = [id for piece in reply.pieces for id in piece.ids[:-1]] if steps.placeable(reply) else []
-        return guesses, await engine.dialect.spell(engine.connection, engine.model_id, ids)
+        return draft_counts, await engine.dialect.detokenize(engine.connection, engine.model_id, ids)
 
-    def _notes(self, told: Told, guesses: Guesses | None) -> Iterator[str]:
+    def _notes(self, detail: Detail, draft_counts: DraftCounts | None) -> Iterator[str]:
         reply, server = self.reply, self.engine.name
-        drafted, speculates = guesses and guesses.drafted, self.engine.facts.speculates
+        drafted, speculates = draft_counts and draft_counts.drafted, self.engine.facts.speculates
         if reply.failure:
             yield str(reply.failure)
         elif self._name == "plain":
             if drafted or speculates:
                 yield servers.plain_speculates(server)
-        elif told == "totals" and reply.guesses:
+        elif detail == "totals" and reply.draft_counts:
             yield f"{server} gives its counts for a whole answer, so its tokens are not coloured."
-        elif told == "totals":
+        elif detail == "totals":
             yield (
                 f"{server} gives counts only for the whole server, so its tokens are not coloured, and anyone else's "
                 "requests are counted too."
             )
-        elif told == "timings":
+        elif detail == "timings":
             yield servers.no_counts(server)
         elif not drafted:
             yield servers.nothing_drafted(server, speculates)
@@ -178,7 +179,7 @@ class _Lane:
 
 
 class _Provisional:
-    """A step for each chunk so far, with nothing said of passes."""
+    """Placeholder steps while a stream is in progress: one per chunk, with no draft outcomes."""
 
     def __init__(self, name: LaneName, plain: Reply | None) -> None:
         self._builder = StepBuilder(unreported=name == "speculative")
@@ -191,7 +192,7 @@ class _Provisional:
             self._placed, self._characters = self._placed + 1, self._characters + len(piece.text)
             estimate = max(self._written + 1, round(self._characters * self._tokens_a_character))
             self._written = piece.written or estimate
-            self._builder.add(replace(piece, written=self._written, guesses=None))
+            self._builder.add(replace(piece, written=self._written, draft_counts=None))
             if not piece.written and not self._notes:
                 self._notes = [f"{server} counts no tokens as it writes, so those so far are estimated."]
                 lane.notes += self._notes
@@ -202,13 +203,13 @@ class _Provisional:
 
 
 def _unfair(plain: _Lane, speculative: _Lane) -> str | None:
-    """What the lanes' steps cannot show."""
+    """Why the race is unfair, if it is, for causes that cannot be seen in the lanes' steps."""
     causes = [servers.plain_speculates(plain.engine.name)] if plain.engine.facts.speculates else []
     causes += other_software(plain.engine.described(), speculative.engine.described())
     causes += [
-        f"{lane.engine.name} cut the prompt to {kept:,} tokens. Start it with a longer context."
+        f"{lane.engine.name} cut the prompt to {length:,} tokens. Start it with a longer context."
         for lane in (plain, speculative)
-        if (kept := tags.cut_to(lane.reply, lane.warm_reply))
+        if (length := tags.cut_to(lane.reply, lane.warm_reply))
     ]
     cached = [lane.engine.name for lane in (plain, speculative) if lane.reply.cached_tokens]
     if len(cached) == 1:
@@ -217,7 +218,7 @@ def _unfair(plain: _Lane, speculative: _Lane) -> str | None:
 
 
 def _tokens_a_character(plain: Reply | None) -> float:
-    """A plain server sends a chunk for each token, which gives the length of one. 0 if there is none to go by."""
+    """Tokens per character of the plain server's reply, or 0. If it has no token count, each chunk is one token."""
     return (plain.tokens or len(plain.pieces)) / len(plain.text) if plain and plain.text else 0.0
 
 

@@ -1,4 +1,4 @@
-"""What a server streams back, in the terms that all dialects share."""
+"""A server's streamed reply, in a form that is the same for all dialects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ from specviz.record.run import StopReason
 
 
 class PromptsFault(SpecvizError):
-    """The server is still worth asking another."""
+    """A failure caused by this prompt. Other prompts may still succeed on the same server."""
 
 
-class Guesses(NamedTuple):
+class DraftCounts(NamedTuple):
     drafted: int
     accepted: int
 
-    def since(self, earlier: "Guesses") -> "Guesses | None":
-        return guesses(self.drafted - earlier.drafted, self.accepted - earlier.accepted)
+    def since(self, earlier: "DraftCounts") -> "DraftCounts | None":
+        return draft_counts(self.drafted - earlier.drafted, self.accepted - earlier.accepted)
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Piece:
     text: str = ""
     written: int | None = None  # tokens so far
     ids: Sequence[int] = ()
-    guesses: Guesses | None = None  # so far, where each chunk tells
+    draft_counts: DraftCounts | None = None  # running totals, if the server reports them in each chunk
 
 
 @dataclass
@@ -40,10 +40,10 @@ class Reply:
     tokens: int | None = None
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
-    guesses: Guesses | None = None
-    passes: list[Guesses] | None = None  # each one that checked guesses, where the last chunk lists them
-    calls_tools: bool = False  # so the server has parsed their markup out of the text
-    reasoning: bool | None = None  # whether its latest text was, once any has come as that, with no tags
+    draft_counts: DraftCounts | None = None
+    passes: list[DraftCounts] | None = None  # for each verify pass, if the last chunk lists them
+    calls_tools: bool = False  # if so, the server has removed the tool-call markup from the text
+    reasoning: bool | None = None  # whether the latest text came in a reasoning field; None if none has
     stop_reason: StopReason | None = None
     failure: SpecvizError | None = None
 
@@ -53,7 +53,7 @@ class Reply:
 
 
 def inside(data: Any, *path: str | int) -> Any:
-    """Engines change fast, so a field that is missing or of a strange shape costs only its own figure."""
+    """The value at `path`, or None if it is missing. Engines change their formats, which must not fail the request."""
     try:
         for step in path:
             data = data[step]
@@ -70,6 +70,6 @@ def words(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def guesses(drafted: Any, accepted: Any) -> Guesses | None:
+def draft_counts(drafted: Any, accepted: Any) -> DraftCounts | None:
     sound = count(drafted) is not None and count(accepted) is not None and accepted <= drafted
-    return Guesses(drafted, accepted) if sound else None
+    return DraftCounts(drafted, accepted) if sound else None

@@ -1,4 +1,4 @@
-"""Tags such as `[482913] `, which keep a request from being one that a server has had before."""
+"""Random tags such as `[482913] `, which are inserted in a prompt so that it misses the server's prefix cache."""
 
 import secrets
 from dataclasses import replace
@@ -7,7 +7,7 @@ from specviz.backends.server.reply import Reply
 from specviz.conversation import Conversation
 
 TAGS = range(100_000, 1_000_000)
-SHORTEST_CUT = 256  # tokens. No server is run with a smaller context
+SHORTEST_CUT = 256  # tokens; no server is run with a smaller context
 
 
 def inserted(conversation: Conversation, tag: int, turn: int, at: int = 0) -> Conversation:
@@ -18,7 +18,7 @@ def inserted(conversation: Conversation, tag: int, turn: int, at: int = 0) -> Co
 
 
 def leading(conversation: Conversation, tag: int | None = None) -> Conversation:
-    """Misses any prefix cache. A template may begin with the first turn or with the tools, so both get the tag."""
+    """Tags the start of the prompt. A template may put the first turn or the tools first, so both are tagged."""
     tag, tools = tag or secrets.choice(TAGS), list(conversation.tools)
     if tools and isinstance(function := tools[0].get("function"), dict):
         described = f"[{tag}] {function.get('description') or ''}"
@@ -32,6 +32,6 @@ def first_exchange(conversation: Conversation) -> int:
 
 
 def cut_to(one: Reply, tagged: Reply) -> int | None:
-    """How many tokens a server cut a prompt to, if it counts no more for the same prompt with a tag added."""
+    """The length to which the server truncated a prompt, detected by an added tag not changing the token count."""
     count = one.prompt_tokens or 0
     return count if count >= SHORTEST_CUT and count == tagged.prompt_tokens else None

@@ -1,4 +1,4 @@
-"""vLLM. A chunk holds a pass's tokens, with their ids. The counts come last, or only from Prometheus."""
+"""vLLM. Each chunk holds one pass's tokens and ids. Draft counts come in the last chunk, or else from /metrics."""
 
 import re
 import secrets
@@ -8,14 +8,14 @@ from typing import Any
 
 from specviz.backends.server.connection import Connection
 from specviz.backends.server.dialect import Dialect, Facts
-from specviz.backends.server.reply import Guesses, Piece, Reply, count, guesses, inside, words
+from specviz.backends.server.reply import DraftCounts, Piece, Reply, count, draft_counts, inside, words
 from specviz.settings import Sampling
 
 
 class Vllm(Dialect):
     engine = "vLLM"
     owner = "vllm"
-    # The default, auto, needs a server that was started with a parser. This still shows the model its tools.
+    # The default, "auto", needs a server started with a tool parser. With "none" the tools are still in the prompt.
     with_tools = MappingProxyType({"tool_choice": "none"})
 
     def caching(self, salt: str | None) -> dict[str, Any]:
@@ -24,7 +24,7 @@ class Vllm(Dialect):
     def options(self, sampling: Sampling) -> dict[str, Any]:
         return {
             **super().options(sampling),
-            "top_k": sampling.top_k or -1,  # left out, these three come from the model's generation config
+            "top_k": sampling.top_k or -1,  # if omitted, these three come from the model's generation config
             "min_p": 0,
             "repetition_penalty": sampling.repetition_penalty,
             "stream_options": {"include_usage": True, "continuous_usage_stats": True},
@@ -38,11 +38,13 @@ class Vllm(Dialect):
             piece.ids = ids
             if piece.written is None:
                 piece.written = (reply.tokens or 0) + len(ids)
-        if chunk.get("metrics") and (told := inside(chunk, "metrics", "speculative_decoding")):
-            reply.passes = _passes(inside(told, "per_step_drafted"), inside(told, "per_step_accepted"))
-            reply.guesses = guesses(inside(told, "num_draft_tokens"), inside(told, "num_accepted_draft_tokens"))
-            if reply.passes and not reply.guesses:
-                reply.guesses = Guesses(*map(sum, zip(*reply.passes, strict=True)))
+        if chunk.get("metrics") and (reported := inside(chunk, "metrics", "speculative_decoding")):
+            reply.passes = _passes(inside(reported, "per_step_drafted"), inside(reported, "per_step_accepted"))
+            reply.draft_counts = draft_counts(
+                inside(reported, "num_draft_tokens"), inside(reported, "num_accepted_draft_tokens")
+            )
+            if reply.passes and not reply.draft_counts:
+                reply.draft_counts = DraftCounts(*map(sum, zip(*reply.passes, strict=True)))
 
     async def facts(self, connection: Connection, card: dict[str, Any]) -> Facts:
         metrics = words(await connection.peek("/metrics"))
@@ -51,28 +53,28 @@ class Vllm(Dialect):
             version=words(inside(await connection.peek("/version"), "version")),
         )
 
-    async def counters(self, connection: Connection) -> Guesses | None:
+    async def counters(self, connection: Connection) -> DraftCounts | None:
         metrics = words(await connection.peek("/metrics"))
-        return guesses(_counter(metrics, "num_draft_tokens"), _counter(metrics, "num_accepted_tokens"))
+        return draft_counts(_counter(metrics, "num_draft_tokens"), _counter(metrics, "num_accepted_tokens"))
 
-    async def spell(self, connection: Connection, model: str, ids: Iterable[int]) -> dict[int, str]:
-        spelt = {}
+    async def detokenize(self, connection: Connection, model: str, ids: Iterable[int]) -> dict[int, str]:
+        token_texts = {}
         for id in set(ids):
             text = inside(await connection.peek("/detokenize", {"model": model, "tokens": [id]}), "prompt")
             if not isinstance(text, str):
                 break
-            spelt[id] = text
-        return spelt
+            token_texts[id] = text
+        return token_texts
 
 
-def _passes(drafted: Any, accepted: Any) -> list[Guesses] | None:
+def _passes(drafted: Any, accepted: Any) -> list[DraftCounts] | None:
     if not (isinstance(drafted, list) and isinstance(accepted, list) and len(drafted) == len(accepted)):
         return None
-    sound = list(filter(None, map(guesses, drafted, accepted)))
+    sound = list(filter(None, map(draft_counts, drafted, accepted)))
     return sound if len(sound) == len(drafted) else None
 
 
 def _counter(metrics: str, name: str) -> int | None:
-    """Summed over the engines behind one address."""
+    """A Prometheus counter, summed over all the engines at this address."""
     values = re.findall(rf"^vllm:spec_decode_{name}_total(?:{{.*}})? (\d+(?:\.\d+)?(?:e\+\d\d)?)\b", metrics, re.M)
     return round(sum(map(float, values))) if values else None

@@ -1,4 +1,4 @@
-"""A module for each command, with its `add_flags` and `run`. Its docstring is its line of help.
+"""One module per command, with `add_flags` and `run`. The module's docstring is the command's help text.
 
-Each imports torch or Gradio only as it runs, so that replaying a file loads neither.
+Commands import torch and Gradio only inside `run`, so that replaying a file loads neither.
 """

@@ -65,7 +65,7 @@ def run(options: Namespace) -> None:
             if not options.json and options.plain_server is None:
                 print_previews(terminal.with_progress(backend.preview(comparison.settings.request(), names)))
             _measure(measurement, comparison, saving)
-        finally:  # a stop or a failure keeps what has finished
+        finally:  # save and show the partial result after Ctrl-C or an error too
             if _has_result(comparison):
                 saving.keep(comparison)
                 if reused := sum(bool(event.cached) for event in measurement.events):
@@ -98,7 +98,7 @@ def _measure(measurement: Measurement, comparison: Comparison, saving: Autosave[
                 status.clear()
                 print_predictions(comparison)
             status.show(progress)
-            if measurement.prompts_done > saved_at and not saving.resting and _has_result(comparison):
+            if measurement.prompts_done > saved_at and not saving.throttled and _has_result(comparison):
                 saving.keep(comparison)
                 saved_at = measurement.prompts_done
 

@@ -22,11 +22,11 @@ def add_encoding_flag(command: ArgumentParser) -> None:
 
 
 def load(source: str, options: Namespace) -> list[prompt_sources.Prompt]:
-    """For any command that takes prompts."""
-    return told(prompt_sources.load(source, options.column, options.encoding, flags=True))
+    """Loads a file or suite for any command that takes prompts, and prints the notes on it to stderr."""
+    return with_notes_printed(prompt_sources.load(source, options.column, options.encoding, flags=True))
 
 
-def told(parsed: prompt_sources.PromptFile) -> list[prompt_sources.Prompt]:
+def with_notes_printed(parsed: prompt_sources.PromptFile) -> list[prompt_sources.Prompt]:
     for note in parsed.notes:
         print(terminal.printable(note), file=sys.stderr)
     return parsed.prompts

@@ -56,7 +56,7 @@ def _on_servers(options: Namespace, asked: dict[str, Any]) -> Generator[events.R
 
 
 def _follow(source: Generator[events.RaceEvent, None, None], options: Namespace) -> None:
-    """Shows and saves a race as it goes. One that is stopped or fails still has a result, once it has a step."""
+    """Shows and saves a race as it runs. If it is interrupted or fails after a step, the partial result is printed."""
     raced = None
     with Autosave(runs.FORMAT, options.out) as saving:
         try:

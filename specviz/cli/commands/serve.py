@@ -36,7 +36,7 @@ def run(options: Namespace) -> None:
         options.speculative_model,
     )
     demo = build(options.target, options.draft, options.host, servers, options.share)
-    local = None if servers.plain else demo.service.backend  # whoever names servers may never need torch
+    local = None if servers.plain else demo.service.backend  # a user of external servers may never need torch
     try:
         with head_start(local, lambda: demo.is_running):
             demo.launch(server_port=options.port, inbrowser=options.open, share=options.share or None)
@@ -46,9 +46,9 @@ def run(options: Namespace) -> None:
 
 @contextmanager
 def head_start(backend: DeviceHost | None, serving: Callable[[], bool]) -> Iterator[None]:
-    """Imports the engine while a visitor reads the page, so that the first race need not wait. It loads no model.
+    """Imports the engine in the background, so that the first race need not wait. It loads no model.
 
-    Put it around the call that serves. Nothing begins until `serving()`, so a taken port is still reported at once.
+    Wrap the blocking launch call in it. The import waits for `serving()`, so a port in use is still reported at once.
     """
     over = threading.Event()
 
@@ -56,7 +56,7 @@ def head_start(backend: DeviceHost | None, serving: Callable[[], bool]) -> Itera
         while isinstance(backend, LocalBackend) and not over.wait(0.05):
             if serving():
                 _ = backend.engine
-                gc.freeze()  # or each full collection would search the imports' million objects, in a timed step too
+                gc.freeze()  # or full collections would scan the imports' million objects, even in timed steps
                 return
 
     thread = threading.Thread(target=start, name="head start")

@@ -43,7 +43,7 @@ def add_flags(command: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     targets, measurement = server_flags.targets_of(options), _planned(options)
     flags.check_outputs(options.out, options.html, options.csv, inputs=[options.prompts, options.against])
-    traffic, kept = measurement.traffic, 0
+    traffic, saved_rounds = measurement.traffic, 0
     traffic.targets = traffic.targets.overridden(targets)
     if len(traffic.servers) == 1 and not options.out:
         print("Without --out, no speculating server can be measured against this later.", file=sys.stderr)
@@ -52,10 +52,10 @@ def run(options: Namespace) -> None:
             with closing(measurement.run()) as updates, terminal.Status() as status:
                 for update in updates:
                     status.show(update)
-                    if len(traffic.rounds) > kept:
-                        kept = len(traffic.rounds)
+                    if len(traffic.rounds) > saved_rounds:
+                        saved_rounds = len(traffic.rounds)
                         saving.keep(traffic)
-        finally:  # a stop or a failure keeps the rounds that have finished
+        finally:  # save and show the finished rounds after Ctrl-C or an error too
             if traffic.rounds:
                 saving.keep(traffic)
                 show(traffic, options)
@@ -84,11 +84,11 @@ def _planned(options: Namespace) -> "TrafficMeasurement":
 def _refuse_other_requests(
     options: Namespace, earlier: Traffic, given: dict[str, Any], asked: list[Conversation]
 ) -> None:
-    """A flag may repeat what the file has, so that the first command can be reused."""
+    """Raises if a flag conflicts with the `--against` file. Equal values pass, so its command line can be reused."""
     sent = earlier.conversations or []
-    held, usual = vars(earlier.load) | vars(sent[0]), DEFAULTS | vars(Load())
+    saved, usual = vars(earlier.load) | vars(sent[0]), DEFAULTS | vars(Load())
     usual["prefix_cache"] = None if options.prefix_cache else False
-    differing = [name for name, value in given.items() if value not in (usual[name], held[name])]
+    differing = [name for name, value in given.items() if value not in (usual[name], saved[name])]
     listed = {repr((each.messages, each.tools)) for each in asked}
     if options.prompts != PROMPTS and not all(repr((each.messages, each.tools)) in listed for each in sent):
         differing.append("prompts")

@@ -39,7 +39,7 @@ def bench(store: ModelStore, plan: Plan) -> Work[dict[str, Any]]:
         their_ids, notes = (yield from _time_transformers(plan, speeds)) if plan.peer_tokens else ({}, [])
     store.release_memory()
 
-    with measures.PeakMemory(device) as our_memory:  # of the main pair alone, through loading and one race
+    with measures.PeakMemory(device) as our_memory:  # for the main pair only, through loading and one race
         target, source = yield from _our_models(store, plan, request)
         draft, pairs = source.model, {request.loading.quantization: (target, source)}
         first = plan.lanes(next(iter(plan.races().values())))
@@ -57,7 +57,7 @@ def bench(store: ModelStore, plan: Plan) -> Work[dict[str, Any]]:
     medians = {name: statistics.median(values) for name, values in speeds.items()}
     ours = {name: [lane for lanes in rounds for lane in lanes[name].values()] for name in rounds[0]}
     tally, steady = Tally.of([s for lane in ours["speculative"] for s in lane.steps]), metrics.after_prefill
-    # Prefill weighs more in a short lane, so transformers is set against the same stretch of ours.
+    # Prefill weighs more in a short run, so compare with transformers over the same prompts and number of tokens.
     shared = [lane for lanes in rounds for lane in list(lanes["speculative"].values())[:PEER_PROMPTS]]
     same_stretch = _speed([_first(lane, plan.capped_tokens) for lane in shared])
     first_ids = {name: [t.id for t in lane.text_tokens()] for name, lane in rounds[0]["plain"].items()}
@@ -134,7 +134,7 @@ def _agreement(plan: Plan, pairs: Pairs, lanes: Round) -> Work[dict[str, float]]
 
 
 def _time_transformers(plan: Plan, speeds: dict[str, list[float]]) -> Work[tuple[dict[str, list[int]], list[str]]]:
-    """Fills in `speeds`. Returns the plain lane's tokens for each prompt, and what a reader should know."""
+    """Fills in `speeds`. Returns transformers' plain output ids for each prompt, and notes for the report."""
     loading = plan.request.loading
     precision, device = peer.precision(loading), hardware.pick_device(loading.device, loading.quantization)
     target, draft = yield from (

@@ -23,7 +23,7 @@ from specviz.record.events import Progress, Work
 from specviz.version import __version__
 
 CHILD = (sys.executable, "-m", "specviz.engine.bench.child")
-TIME_LIMIT = 120  # seconds for one trial. It is there to end a hang, so it leaves room for a first compile
+TIME_LIMIT = 120  # seconds per trial; only meant to end a hang, so it allows for a first compile
 PACKAGES = ("torch", "transformers", "bitsandbytes", "triton", "numba")
 
 
@@ -35,7 +35,7 @@ class Check:
 
 
 def report(child: Sequence[str] = CHILD, time_limit: float = TIME_LIMIT) -> Work[dict[str, Any]]:
-    """`child` alone lists the devices and the trials; given a trial's name, it runs that one."""
+    """Runs `child` with no argument to list the devices and trials, and then once with each trial's name."""
     yield Progress("Looking at this machine")
     survey = _ask(child, time_limit)
     checks = [Check("Finding the devices", "fail", survey["failure"])] if "failure" in survey else []
@@ -64,7 +64,7 @@ def report(child: Sequence[str] = CHILD, time_limit: float = TIME_LIMIT) -> Work
 
 
 def anonymous(text: str) -> str:
-    """Other libraries' errors quote paths, and a report is meant to be pasted in public."""
+    """Removes the home directory and user name, which errors may quote, since reports get pasted in public."""
     with suppress(RuntimeError):
         if len(Path.home().parts) > 1:
             text = re.sub(re.escape(str(Path.home())) + r"\b", "~", text)
@@ -74,7 +74,7 @@ def anonymous(text: str) -> str:
 
 
 def _ask(command: Sequence[str], time_limit: float) -> dict[str, Any]:
-    """All that a child said, with a "failure" that names its last stage unless it finished and left cleanly."""
+    """Runs a child and merges its messages. Unless it finished and exited cleanly, "failure" names its last stage."""
     environment = {**os.environ, "HF_HUB_OFFLINE": "1"}
     try:
         done = subprocess.run(
@@ -98,8 +98,8 @@ def _ending(done: subprocess.CompletedProcess[bytes]) -> str | None:
     how = f"exit status {done.returncode}"
     with suppress(ValueError):
         how = signal.Signals(-done.returncode).name
-    last_words = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-    return f"the process ended with {how}" + "".join(f" ({line[:300]})" for line in last_words)
+    last_error = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
+    return f"the process ended with {how}" + "".join(f" ({line[:300]})" for line in last_error)
 
 
 def _versions() -> dict[str, str | None]:

@@ -1,4 +1,4 @@
-"""The child process of `specviz check`. It prints each stage as it begins, so that a crash can be placed."""
+"""The child process of `specviz check`. It prints each stage as it begins, so that a crash can be traced to one."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ from specviz.host import gpu
 
 
 def main(names: list[str]) -> None:
-    """With no trial's name, it lists the GPUs, and each trial with the reason to skip it, if any."""
+    """Runs the named trials. With no names, lists the GPUs and every trial, with any reason to skip it."""
     try:
         _say(stage="importing")
         from specviz.engine.bench import trials
@@ -37,7 +37,7 @@ def _gpus() -> list[str]:
         lines.append(
             f"torch is built for {'ROCm' if torch.version.hip else 'CUDA'} {torch.version.hip or torch.version.cuda}"
         )
-    # Asked apart from torch, as it matters most where torch cannot use the card.
+    # nvidia-smi also lists cards that torch cannot use, which is when the report matters most.
     return lines + sorted({f"nvidia-smi lists {card.name}, with driver {card.driver}" for card in gpu.cards()})
 
 

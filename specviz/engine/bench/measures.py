@@ -45,7 +45,7 @@ class PeakMemory:
 
 
 def bandwidth_share(model: Model) -> float | None:
-    """The rate at which a one-token pass reads the weights, over the rate of a plain copy. None off CUDA."""
+    """The memory bandwidth of a one-token pass, as a share of a plain device copy's. None except on CUDA."""
     if model.device.type != "cuda":
         return None
     source, destination = torch.empty(2, 2**28, dtype=torch.uint8, device=model.device)
@@ -58,7 +58,7 @@ Text = tuple[list[int], list[int]]  # a prompt and its answer
 
 
 def agreement(unquantized: Model, others: Sequence[Model], texts: Sequence[Text]) -> Work[dict[str, float]]:
-    """By precision. Every model reads the same answers, so that one early difference does not count many times."""
+    """Each precision's top-1 agreement with `unquantized`. Teacher-forced, so that one mismatch does not compound."""
     choices = {}
     for model in (unquantized, *others):
         yield Progress(f"Reading the answers with {model.quantization}")

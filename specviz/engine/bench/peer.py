@@ -1,4 +1,4 @@
-"""transformers' own `generate`, as a yardstick for the benchmark."""
+"""transformers' own `generate`, as the benchmark's baseline."""
 
 from typing import Any
 
@@ -13,13 +13,13 @@ from specviz.settings import Loading
 
 
 def precision(loading: Loading) -> str:
-    """Ours on a GPU. Elsewhere bitsandbytes is many times slower than no quantization, and so no fair rival."""
+    """Our precision on CUDA, and unquantized elsewhere, where bitsandbytes is too slow to be a fair baseline."""
     device = hardware.pick_device(loading.device, loading.quantization)
     return sizing.target_quantization(loading, device) if device.type == "cuda" else "none"
 
 
 def load_pair(request: Request) -> Work[tuple[Model, Model | None]]:
-    """The same checkpoints as transformers loads them: nothing packed or tuned."""
+    """The same checkpoints, loaded as stock transformers models with none of our packing or tuning."""
     target = yield from _load(request.target, precision(request.loading), hardware.pick_device(request.loading.device))
     draft = request.drafter.model
     return target, None if draft is None else (yield from _load(draft, "none", target.device))
@@ -37,7 +37,7 @@ def generate(request: Request, target: Model, draft: Model | None, assisted: boo
     if not settings.greedy:
         options |= {"temperature": float(settings.temperature), "top_p": settings.top_p, "top_k": settings.top_k}
     if assisted and draft is None:
-        options["prompt_lookup_num_tokens"] = 10  # its one way to draft with no model
+        options["prompt_lookup_num_tokens"] = 10  # its only way to draft without a model
     elif assisted and draft:
         options["assistant_model"] = draft.network
         if draft.vocab_size != target.vocab_size:

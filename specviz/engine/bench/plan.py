@@ -22,13 +22,13 @@ PROMPTS = {
     "advice": "Give me three tips for sleeping better.",
     "story": "Begin a story about a robot that learns to bake bread.",
 }
-PEER_PROMPTS = 3  # transformers is too slow for them all
+PEER_PROMPTS = 3  # transformers is too slow to run all the prompts
 
 
 @dataclass(frozen=True)
 class BenchLane:
     request: Request
-    plain: str | None = None  # the lane that a speculative one is set against
+    plain: str | None = None  # for a speculative lane, the name of its baseline lane
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Plan:
     repeats: int = 3
     peer_tokens: int = 32  # 0 leaves transformers out
     other_quantizations: Sequence[str] = ()  # each adds a plain and a speculative lane
-    own_conversation: bool = False  # time the request's, in place of `PROMPTS`
+    own_conversation: bool = False  # time the request's conversation instead of `PROMPTS`
 
     def __post_init__(self) -> None:
         Whole(1, 100).check("repeats", self.repeats)

@@ -1,4 +1,4 @@
-"""The synthetic models that `specviz check` tries, and how it races them: all that it needs of the engine above."""
+"""The synthetic models that `specviz check` tests, and how it races them."""
 
 import tempfile
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True)
 class Subject:
-    """Each model is saved as a checkpoint and loaded from there, as a preset's is."""
+    """A model format to test. Each model is saved as a checkpoint and loaded from it, as real models are."""
 
     device: str
     quantization: str
@@ -34,13 +34,13 @@ class Subject:
     llama_shaped: bool = True
 
     def pair(self, store: ModelStore) -> tuple[Model, Model]:
-        """A target whose every choice is clear, and a draft that agrees with it on AGREEMENT of them."""
+        """A target with no near-tied logits, and a draft model that matches it on AGREEMENT of the tokens."""
         target, draft = events.finish(synthetic.untuned_pair(SIZE, AGREEMENT, "none", CPU))
         plain = Subject(self.device, "none", llama_shaped=self.llama_shaped)
         return self._load(store, target.network, target.vocabulary), plain._load(store, draft.network, draft.vocabulary)
 
-    def undecided(self, store: ModelStore, like: Model) -> Model:
-        """Random weights, so every earlier token matters, and each logit has a near twin, so last bits matter too."""
+    def near_tied(self, store: ModelStore, like: Model) -> Model:
+        """A model that exposes small errors: its logits depend on every earlier token, and come in near-tied pairs."""
         network = synthetic.build(SIZE, "none", CPU)
         head = network.lm_head.weight
         blur = torch.randn(head[1::2].shape, generator=torch.Generator().manual_seed(0))
@@ -86,5 +86,5 @@ def _as_granite(network: Any) -> Any:
         tie_word_embeddings=False,
     )
     other = AutoModelForCausalLM.from_config(config, dtype=network.dtype)
-    other.load_state_dict(network.state_dict(), strict=False)  # it does not norm queries and keys
+    other.load_state_dict(network.state_dict(), strict=False)  # Granite has no QK norm
     return other

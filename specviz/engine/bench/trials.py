@@ -1,4 +1,4 @@
-"""What `specviz check` asks of each tuned path. Speed is reported, and never fails a trial."""
+"""The trials that `specviz check` runs on each tuned path. Speed is reported, and never fails a trial."""
 
 import weakref
 from collections.abc import Callable
@@ -27,20 +27,20 @@ WIDTHS = (2, 4, 7, 11, 16)
 
 
 class Failed(Exception):
-    """A path ran, and did not do as it promises."""
+    """A path ran, but broke one of its guarantees."""
 
 
 @dataclass(frozen=True)
 class Trial:
     name: str
     subject: Subject
-    obstacle: Callable[[], str | None]  # why this machine should not have the path
+    obstacle: Callable[[], str | None]  # returns the reason to skip the trial on this machine, if any
     is_expected: Callable[[Path], bool]
-    same_bits: bool  # whether the path promises that a token's logits do not depend on the pass's width
+    same_bits: bool  # whether the path guarantees bit-identical logits for any number of tokens in a pass
 
 
 def _no_triton() -> str | None:
-    """A missing compiler is no reason to skip: the machine should have the path, and the failure says what to do."""
+    """The reason to skip a Triton trial. A missing compiler fails it instead, with a message on how to fix that."""
     return hardware.cuda_obstacle() or (None if support.has_triton() else support.triton_obstacle())
 
 
@@ -79,40 +79,40 @@ TRIALS = (
 
 
 def run(trial: Trial, begin: Callable[[str], None]) -> str:
-    """What was found, if all is well. `begin` is told each stage's name."""
+    """Returns a description of the passed trial, or raises. `begin` is called with each stage's name."""
     begin("choosing the path")
-    hardware.pick_device(trial.subject.device)  # keeps torch to this container's share of the cores
+    hardware.pick_device(trial.subject.device)  # limits torch's threads to the container's CPU quota
     store, other_store = ModelStore(), ModelStore()
     target, draft = trial.subject.pair(store)
     _require_expected_path(trial, target)
-    undecided = trial.subject.undecided(other_store, like=target)
-    _require_expected_path(trial, undecided)
-    _insist_on_the_nf4_kernel(undecided)
+    near_tied = trial.subject.near_tied(other_store, like=target)
+    _require_expected_path(trial, near_tied)
+    _force_nf4_kernel(near_tied)
 
     begin("identical lanes")
     tokens = RACE_TOKENS[trial.subject.device]
-    text = _agreed_text(target, draft)
+    text = _identical_text(target, draft)
     begin("rollback")
-    _check_rollback(undecided)
-    if same_bits := trial.same_bits and getattr(undecided.path, "same_bits", True):  # a T4 has no NF4 kernel
+    _check_rollback(near_tied)
+    if same_bits := trial.same_bits and getattr(near_tied.path, "same_bits", True):  # a T4 has no NF4 kernel
         begin("near-ties")
-        _check_widths(undecided)
-        _agreed_race(undecided, undecided, tokens)  # its own draft, so that every row of a wide pass is used
+        _check_widths(near_tied)
+        _identical_race(near_tied, near_tied, tokens)  # drafts for itself, so every row of a verify pass is used
 
     begin("eviction")
-    evicted = weakref.ref(undecided.path)
-    del undecided
+    evicted = weakref.ref(near_tied.path)
+    del near_tied
     _overflow_spare_caches(target)
     other_store.clear()
     store.release_memory()
     _require(evicted() is None, "an evicted model stays in memory")
-    _require(_agreed_text(target, draft) == text, "the text changed once a model and a cache were evicted")
+    _require(_identical_text(target, draft) == text, "the text changed once a model and a cache were evicted")
     graphs.drop_spare_caches(target.path)
     store.release_memory()
-    _require(_agreed_text(target, draft) == text, "the text changed once the target's caches were dropped")
+    _require(_identical_text(target, draft) == text, "the text changed once the target's caches were dropped")
 
     begin("benchmark")
-    summary = _agreed_race(target, draft, tokens)
+    summary = _identical_race(target, draft, tokens)
     plain, speculative = (summary[lane]["tokens_per_second"] for lane in ("plain", "speculative"))
     return (
         f"{target.describe_path()}. Identical lanes{', also through near-ties' if same_bits else ''}; rollback; "
@@ -130,43 +130,43 @@ def _require_expected_path(trial: Trial, model: Model) -> None:
 
 
 @torch.inference_mode()
-def _insist_on_the_nf4_kernel(model: Model) -> None:
-    """It may lose on speed at this size and win at a real model's, so it is tried either way."""
+def _force_nf4_kernel(model: Model) -> None:
+    """Forces the NF4 kernel on. It may be dropped as too slow at this tiny size, yet be used for real models."""
     if getattr(model.path, "lost_on_speed", False):
         from specviz.engine.paths.cuda.fused import FusedPath
 
         model.path = FusedPath(model.network, judge_speed=False)
 
 
-def _agreed_race(target: Model, draft: Model, tokens: int) -> dict[str, Any]:
+def _identical_race(target: Model, draft: Model, tokens: int) -> dict[str, Any]:
     summary = summarize(subjects.race(target, draft, tokens))
     _require(summary["identical"], "the two lanes wrote different texts")
     _require(summary["speculative"]["accepted"] > 0, "no guess was kept")
     return summary
 
 
-def _agreed_text(target: Model, draft: Model) -> list[int]:
-    return _agreed_race(target, draft, SHORT_RACE_TOKENS)["plain"]["token_ids"]
+def _identical_text(target: Model, draft: Model) -> list[int]:
+    return _identical_race(target, draft, SHORT_RACE_TOKENS)["plain"]["token_ids"]
 
 
 @torch.inference_mode()
 def _check_rollback(model: Model) -> None:
-    """The same passes must give the same bits, whether or not longer guesses were made and forgotten between them."""
+    """Logits must be bit-identical whether or not draft tokens were run and rolled back between the passes."""
     ids = _ids(model, PROMPT_TOKENS + 64)
 
-    def logits(guessing: bool) -> torch.Tensor:
+    def logits(drafting: bool) -> torch.Tensor:
         rows, start = [], PROMPT_TOKENS
         with closing(model.path.open(len(ids))) as cache:
             cache.warm([1, *WIDTHS])
             cache.forward(ids[:start], 0, 1)
             for width in (1, *WIDTHS):
-                if guessing:
+                if drafting:
                     cache.forward(ids[: WIDTHS[-1]].flip(0), start, WIDTHS[-1])
                 rows.append(cache.forward(ids[start : start + width], start, width).clone())
                 start += width
         return torch.cat(rows)
 
-    _require(torch.equal(logits(guessing=False), logits(guessing=True)), "forgotten guesses changed later logits")
+    _require(torch.equal(logits(drafting=False), logits(drafting=True)), "forgotten guesses changed later logits")
 
 
 @torch.inference_mode()
@@ -183,7 +183,7 @@ def _check_widths(model: Model) -> None:
 
 @torch.inference_mode()
 def _overflow_spare_caches(model: Model) -> None:
-    """One more than a path keeps, so that graphs are destroyed while those that the next race replays live on."""
+    """Opens one more KV cache than a path pools, so that some CUDA graphs are destroyed while others stay in use."""
     with ExitStack() as caches:
         for _ in range(graphs.SPARE_CACHES + 1):
             caches.enter_context(closing(model.path.open(SHORT_RACE_TOKENS))).warm([1])

@@ -1,1 +1,1 @@
-"""Finding, inspecting, sizing, loading and keeping models."""
+"""Finding, inspecting, sizing, loading and caching models."""

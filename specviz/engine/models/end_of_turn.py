@@ -1,4 +1,4 @@
-"""The tokens that a tokenizer says end an answer. Fine-tuning often changes them, and not the generation config."""
+"""Finds the stop tokens in a tokenizer. Fine-tunes often change them without updating the generation config."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ def named_by(tokenizer: Any) -> list[int]:
 
 
 def _after_an_answer(tokenizer: Any) -> int | None:
-    """The control token, if any, with which the chat template closes the assistant's turn."""
+    """The special token, if any, with which the chat template ends the assistant's turn."""
     try:
         _, answered, after = tokenizer.apply_chat_template(EXCHANGE, tokenize=False).rpartition(ANSWER)
-    except Exception:  # it has no template, or one that wants more than this
+    except Exception:  # there is no chat template, or it rejects this exchange
         return None
     for token in tokenizer.encode(after.lstrip(), add_special_tokens=False)[:1] if answered else []:
         added = tokenizer.added_tokens_decoder.get(token)

@@ -15,7 +15,7 @@ from specviz.errors import SpecvizError, first_line, quoted
 from specviz.host.machine import GIGABYTE
 from specviz.record.events import Progress, Work
 
-# What loading reads besides the weights: not a trainer's logs, and never remote code.
+# The files that loading needs besides the weights. This excludes training logs and remote code.
 SMALL_FILES = r".*(config|token|template|vocab|merges|tekken|\.index).*\.(json|txt)|.*\.(model|jinja|tiktoken)"
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
@@ -70,7 +70,7 @@ def _weight_files(files: list[str]) -> list[str]:
 
 
 def _refuse_other_formats(name: str, files: list[str]) -> None:
-    """Either may come with a copy of the whole model's config."""
+    """Rejects LoRA adapters and GGUF files. Both can include a config.json, and so look like whole models."""
     if _weight_files(files):
         return
     if "adapter_config.json" in files:
@@ -95,7 +95,7 @@ def _download(name: str, commit: str | None, sizes: dict[str, int]) -> Work[Path
 
     def one(file: str) -> str:
         class Counter(tqdm):
-            """Xet makes two for a file, for the bytes received and the bytes written: the one ahead counts."""
+            """Tracks progress. Xet creates two bars per file, for bytes received and written; the higher is used."""
 
             def __init__(self, *args: Any, initial: int = 0, **kwargs: Any) -> None:
                 super().__init__(disable=True)
@@ -108,14 +108,14 @@ def _download(name: str, commit: str | None, sizes: dict[str, int]) -> Work[Path
                 received[file] = min(sizes[file], max(received[file], self._bytes))
 
         cached = hub.try_to_load_from_cache(name, file, revision=commit)
-        # Asking for the branch, not the commit, is what lets the cache answer later with no network.
+        # Download by branch and not by commit, so that the cache can resolve the name offline later.
         current = isinstance(cached, str) and cached == hub.try_to_load_from_cache(name, file)
         path = str(cached) if current else hub.hf_hub_download(name, file, tqdm_class=Counter)
         received[file] = sizes[file]
         return path
 
     def config_after(others: list[Future[str]]) -> str:
-        """Offline, a cached config is the only sign that no other file, such as the chat template, is missing."""
+        """Downloads config.json last, so that offline its presence shows that the other files were cached too."""
         for job in others:
             job.result()
         return one("config.json")
@@ -159,11 +159,11 @@ def has_all_weights(folder: Path) -> bool:
 
 
 def shards(folder: Path, whole: str) -> set[str]:
-    """The files that stand for `whole`: those that its index names, or else itself."""
+    """The shard files that the index of the weight file `whole` lists, or just `whole` if there is no index."""
     index = folder / f"{whole}.index.json"
     try:
         return set(map(str, json.loads(index.read_bytes())["weight_map"].values())) if index.exists() else {whole}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # loading names a damaged index
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # loading will report the damaged index
         return set()
 
 

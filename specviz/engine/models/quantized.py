@@ -7,7 +7,7 @@ from typing import Any
 from specviz.errors import SpecvizError, first_line
 
 BITSANDBYTES = ("nf4", "fp4", "int8")
-# transformers multiplies these with kernels that it fetches from the Hub, which is remote code. So they get 16 bits.
+# transformers runs these with kernels from the Hub, which are remote code. So they are dequantized to 16 bits.
 WIDENED = ("fp8", "mxfp4")
 PACKAGES = {"awq": ["gptqmodel"], "gptq": ["optimum", "gptqmodel"]}
 
@@ -34,13 +34,13 @@ class QuantizationConfig:
 
     @property
     def spared(self) -> list[str]:
-        """Patterns for the layers that it left unquantized."""
+        """Name patterns of the layers that were left unquantized."""
         keys = ("llm_int8_skip_modules", "modules_to_not_convert", "ignore")
         return [pattern.removeprefix("re:") for key in keys for pattern in self.fields.get(key) or []]
 
     @property
     def bytes_a_weight(self) -> float:
-        """In a quantized layer, with its share of the scales. 2 where the config does not say."""
+        """Bytes per weight in a quantized layer, including scales. 2 if the config does not say."""
         if self.method in ("nf4", "fp4"):
             return 0.5 + (1 if self.fields.get("bnb_4bit_use_double_quant") else 4) / 64
         if self.method not in PACKAGES:
@@ -58,7 +58,7 @@ class QuantizationConfig:
             )
         from transformers.quantizers import AutoHfQuantizer
 
-        try:  # `from_pretrained` would pass over a method that it does not know, and read its codes as weights
+        try:  # `from_pretrained` would ignore an unknown method, and read the quantized values as weights
             quantizer = AutoHfQuantizer.from_config(dict(self.fields), pre_quantized=True)
             quantizer.validate_environment(device_map=None, weights_only=True)
         except Exception as error:
@@ -67,7 +67,7 @@ class QuantizationConfig:
             ) from None
 
     def widening(self) -> Any:
-        """The `quantization_config` that loads one of the WIDENED at 16 bits."""
+        """The `quantization_config` that dequantizes a WIDENED format to 16 bits on load."""
         from transformers.quantizers import AutoQuantizationConfig
 
         return AutoQuantizationConfig.from_dict({**self.fields, "dequantize": True})

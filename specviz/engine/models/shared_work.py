@@ -1,4 +1,4 @@
-"""Lets callers that want the same slow thing, such as a model loaded, wait on one piece of work."""
+"""Deduplicates slow work, such as loading a model, among concurrent callers."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ class _UnderWay:
 
 
 class SharedWork:
-    """Whichever caller has the device advances the work, so none depends on another being resumed.
+    """Callers with the same key share one generator. Any of them can advance it, so none waits for another.
 
-    The work is dropped when its last caller leaves, which may happen on any thread.
+    The generator is closed when its last caller leaves, which may happen on any thread.
     """
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class SharedWork:
                 shared = self._under_way[key] = self._under_way.get(key) or _UnderWay(start())
                 shared.waiting += 1
             try:
-                # Not `yield from`, which would close it for the others too.
+                # Not `yield from`: closing one caller would then close the shared generator too.
                 while (step := next(shared.work, None)) is not None:
                     yield step
                 if shared.error:

@@ -18,14 +18,14 @@ def target_quantization(loading: Loading, device: torch.device) -> str:
 
 
 def draft_quantization(loading: Loading, target: str, device: torch.device) -> str:
-    """`target` is the target's precision. On a GPU, 16-bit matmuls are the faster for a small model."""
+    """`target` is the target's precision. On a GPU, a small model runs faster at 16 bits than quantized."""
     if loading.draft_quantization == "auto":
         return "int8" if device.type == "cpu" and target != "none" and not instruction_sets.uncovered() else "none"
     return loading.draft_quantization
 
 
 def budget_bytes(device: torch.device) -> float:
-    """The most that loaded weights may take. The rest is left for caches and for loading the next model."""
+    """The memory budget for loaded weights. The rest is left for KV caches and for loading the next model."""
     chosen, share = os.environ.get("SPECVIZ_MEMORY_GB"), 0.85 if has_own_memory(device) else 0.6
     try:
         return float(chosen) * GIGABYTE if chosen else hardware.memory_bytes(device) * share
@@ -34,7 +34,7 @@ def budget_bytes(device: torch.device) -> float:
 
 
 def room_to_make(budget: float, wanted: int, device: torch.device) -> float:
-    """What fits on one GPU should have it: idle models left there would get it spread over several, and slow."""
+    """The budget to evict down to. It is one GPU's if `wanted` fits there, since splitting a model slows it."""
     if device.type == "cuda" and not machine.on_zero_gpu():
         one_card = budget_bytes(torch.device("cuda", device.index or 0))
         return one_card if wanted <= one_card else budget

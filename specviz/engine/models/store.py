@@ -1,4 +1,4 @@
-"""Keeps models loaded between races, dropping the least recently used to stay within a bound on memory."""
+"""Keeps models loaded between races, and evicts the least recently used to stay within the memory budget."""
 
 import gc
 import hashlib
@@ -24,13 +24,13 @@ from specviz.record.events import Progress, Work
 from specviz.settings import Loading
 
 MOST_MODELS = 8
-# How files' names begin. Shards can have any name, and are found by their index.
+# File name prefixes. Shards can have any name, and are found through their index.
 WEIGHT_FILES = ("model", "pytorch", "config", "generation")
 TEXT_FILES = ("tokenizer", "chat_template", "special_tokens", "added_tokens", "vocab", "merges")
 
 
 class NoRoom(SpecvizError):
-    """There may be, once the other models are done with."""
+    """The model does not fit in memory now. It may fit once other models can be evicted."""
 
 
 class ModelStore:
@@ -61,7 +61,7 @@ class ModelStore:
         warm: bool = True,
         folder: Path | None = None,
     ) -> Work[Model]:
-        """`rivals` must stay loaded. With no target to suit, `auto` is the precision that it was published in."""
+        """`beside` is the target, and it and `rivals` are never evicted. With no target, `auto` does not quantize."""
         device = hardware.pick_device(loading.device, loading.quantization)
         device = beside.device if beside and device.type == "cuda" else device
         quantization = sizing.draft_quantization(loading, beside.quantization if beside else "none", device)
@@ -89,7 +89,7 @@ class ModelStore:
         warm: bool,
         folder: Path | None,
     ) -> Work[Model]:
-        """With a `revision` it is that model or none, whatever the name has come to stand for."""
+        """With a `revision`, returns exactly that revision, or raises `ModelChanged` if the files have changed."""
         placed = (quantization, device.type, device.index or 0)
         pinned = (key for key, model in self._models.items() if model.revision == revision and key[1:] == placed)
         key = next(pinned, None) or (_identity(name), *placed)
@@ -151,7 +151,7 @@ class ModelStore:
         if device.type == "mps" and quantization in BITSANDBYTES:  # bitsandbytes has no fast kernel there
             model = as_saved()
             yield from prepare.unpack(model)
-            torch.nn.Module.to(model.network, device, hardware.compute_dtype(device))  # transformers' own may refuse
+            torch.nn.Module.to(model.network, device, hardware.compute_dtype(device))  # transformers' `to` may refuse
             model.device = next(model.network.parameters()).device
             return model
         model = loaded(quantization, device, as_saved=False)
@@ -162,11 +162,13 @@ class ModelStore:
         return model
 
     def _evict(self, room: float, device: torch.device, keep: list[Model]) -> None:
-        if machine.on_zero_gpu():  # what start-up loaded cannot be loaded again
+        if machine.on_zero_gpu():  # models loaded at start-up cannot be reloaded there
             return
         before, own = len(self._models), sizing.has_own_memory(device)
         for key in list(self._models):
-            used = sum(held.held_bytes for held in self._models.values() if sizing.has_own_memory(held.device) == own)
+            used = sum(
+                model.held_bytes for model in self._models.values() if sizing.has_own_memory(model.device) == own
+            )
             if (used > room or len(self._models) >= MOST_MODELS) and self._models[key] not in keep:
                 del self._models[key]
         if len(self._models) < before:
@@ -174,7 +176,7 @@ class ModelStore:
 
 
 def _identity(name: str) -> tuple:
-    """A folder whose files have changed holds another model."""
+    """A cache key. For a local folder it includes the revision, so that changed files count as another model."""
     folder = hub.local_folder(name)
     return (name,) if folder is None else (folder, revision_of(folder))
 
@@ -184,7 +186,7 @@ def revision_of(folder: Path) -> str:
 
 
 def _fingerprint(folder: Path, beginnings: tuple[str, ...]) -> tuple:
-    """The change time is there because a copy can be given any modification time."""
+    """Paths, sizes and times of the model's files. ctime is included because a copy can have any mtime."""
     files = {file for file in folder.iterdir() if file.name.startswith(beginnings) or file.suffix == ".safetensors"}
     files |= {folder / shard for whole in hub.WEIGHTS for shard in hub.shards(folder, whole)}
     stats = {str(file.resolve()): file.stat() for file in sorted(files) if file.exists()}

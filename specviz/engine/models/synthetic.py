@@ -1,7 +1,7 @@
-"""Pairs of models with Qwen3's shapes and made-up weights, so that a big target can be timed with no download.
+"""Pairs of models with Qwen3's shapes and made-up weights, so that a large target can be timed with no download.
 
-Each maps a token to a fixed successor, and the draft's table agrees with the target's on a set share of tokens.
-So the timings are real, while the text is meaningless and the acceptance is chosen.
+Each model maps a token to a fixed successor, and the draft model's table matches the target's on a set share of tokens.
+So the timings are real, while the text is meaningless and the acceptance rate is chosen.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ SHAPES = {  # hidden size, MLP size, layers, heads, key-value heads, head size, 
     "tiny draft": (128, 256, 1, 2, 1, 128, 2048),
     "tiny": (512, 2048, 8, 8, 2, 64, 2048),
     "0.6B": (1024, 3072, 28, 16, 8, 128, 151936),
-    "7B": (4096, 12288, 36, 32, 8, 128, 151936),  # Qwen3-8B's: 7B without its embeddings and head
+    "7B": (4096, 12288, 36, 32, 8, 128, 151936),  # Qwen3-8B, which is 7B without its embeddings and LM head
     "14B": (5120, 17408, 40, 40, 8, 128, 151936),
     "32B": (5120, 25600, 64, 64, 8, 128, 151936),
 }
@@ -58,7 +58,7 @@ def pair(
 
 
 def untuned_pair(size: str, agreement: float, quantization: str, device: torch.device) -> Work[tuple[Model, Model]]:
-    """The same weights, as transformers would hold them."""
+    """The same weights as `pair`, as stock transformers models."""
     models = []
     for shape, precision, make in _makers(size, agreement, (quantization, "none"), device):
         yield Progress(f"Building a synthetic {shape} model")
@@ -75,7 +75,7 @@ def _makers(
     cycle = torch.randperm(words, generator=generator)  # one cycle through every token, so that no text repeats
     successor = torch.empty_like(cycle).index_put_((cycle,), cycle.roll(-1))
     wrong = torch.randperm(words, generator=generator)[: round(words * (1 - agreement))]
-    guess = successor.index_put((wrong,), successor[wrong.roll(1)])
+    draft_successor = successor.index_put((wrong,), successor[wrong.roll(1)])
     tokenizer = Tokenizer(models.WordLevel({f"w{index}": index for index in range(words)}, unk_token="w0"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     vocabulary = Vocabulary(PreTrainedTokenizerFast(tokenizer_object=tokenizer))
@@ -85,7 +85,9 @@ def _makers(
         weight_bytes = sum(parameter.nbytes for parameter in network.parameters())
         return load.as_model(f"synthetic {shape}", network, vocabulary, precision, weight_bytes)
 
-    for shape, table, precision in zip((size, _draft_shape(size)), (successor, guess), precisions, strict=True):
+    for shape, table, precision in zip(
+        (size, _draft_shape(size)), (successor, draft_successor), precisions, strict=True
+    ):
         yield shape, precision, partial(make, shape, table, precision)
 
 
@@ -104,7 +106,7 @@ def build(shape: str, quantization: str, device: torch.device, successor: Tensor
         tie_word_embeddings=False,
     )
     dtype = hardware.compute_dtype(device)
-    with torch.device("meta"):  # filled a layer at a time, as a 16-bit 32B would not fit where its NF4 does
+    with torch.device("meta"):  # materialised a layer at a time, since a 32B model may fit only once quantized
         network = AutoModelForCausalLM.from_config(config, dtype=dtype).eval().requires_grad_(False)
     needed = network.num_parameters() * {"nf4": 0.6, "int8": 1.1}.get(quantization, dtype.itemsize)
     if needed > sizing.budget_bytes(device):

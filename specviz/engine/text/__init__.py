@@ -13,27 +13,27 @@ from specviz.engine.text import template
 from specviz.engine.text.controls import BREAK, Controls
 
 UNFINISHED = "\ufffd"  # what a decoder shows for part of a character
-LONGEST_PART = 3  # bytes, and so tokens, of a character that is not yet whole
-BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}  # as byte-level vocabularies spell them
+LONGEST_PART = 3  # the most bytes, and so tokens, in an incomplete UTF-8 character
+BYTE_OF = {letter: byte for byte, letter in bytes_to_unicode().items()}  # for byte-level BPE vocabularies
 
 
 @dataclass(frozen=True)
 class Rendered:
     """A conversation as the text that one model expects."""
 
-    text: str  # with a `BREAK` in each control token that is only mentioned
-    templated: bool  # and so has any start token written out already
+    text: str  # with a `BREAK` inside each special token that appears in a message
+    templated: bool  # if so, the text already includes any BOS token
     notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class TokenizedPrompt:
-    """A conversation, and its ids for the target. Every lane and drafter shares the one."""
+    """A conversation and its token ids for the target. All lanes and drafters share one instance."""
 
     conversation: Conversation
     ids: list[int]
-    text: str = ""  # what the ids spell
-    notes: Sequence[str] = ()  # on what the template could not take
+    text: str = ""  # the text that the ids encode
+    notes: Sequence[str] = ()  # on what the chat template changed or left out
 
 
 class Vocabulary:
@@ -47,7 +47,7 @@ class Vocabulary:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def decode(self, ids: Sequence[int], special: bool = False) -> str:
-        known = [token for token in ids if token < self._size]  # a padded id has no text
+        known = [token for token in ids if token < self._size]  # ids in the vocabulary's padding have no text
         return self.tokenizer.decode(known, skip_special_tokens=not special, clean_up_tokenization_spaces=False)
 
     def decode_continuation(self, ids: Sequence[int], special: bool = False) -> str:
@@ -55,7 +55,7 @@ class Vocabulary:
         return self.decode([*self._anchor, *ids], special)[len(self.decode(self._anchor, special)) :]
 
     def encode_continuation(self, before: str, text: str) -> list[int]:
-        """Ids for `text` that leave the ids of what came `before` as they are."""
+        """Ids for `text` as a continuation of `before`, without retokenizing `before`."""
         for anchor in (before[-16:] or "\n", "\n"):  # at the very start, SentencePiece would add a space
             head, whole = self.encode(anchor), self.encode(anchor + text)
             if whole[: len(head)] == head:
@@ -63,7 +63,7 @@ class Vocabulary:
         return self.encode(text)
 
     def whole_characters(self, ids: list[int]) -> list[int]:
-        """`ids`, less those of a last character that is not complete. Its bytes can spoil the ones before it."""
+        """`ids` without a trailing incomplete character, whose bytes can corrupt the decoding of earlier ones."""
         for end in range(len(ids), max(len(ids) - LONGEST_PART, 0) - 1, -1):
             if not self.decode_continuation(ids[:end]).endswith(UNFINISHED):
                 return ids[:end]
@@ -86,24 +86,24 @@ class Vocabulary:
         )
 
     def encode_rendered(self, rendered: Rendered, answer: str = "") -> list[int]:
-        """With the `answer` so far after it."""
+        """Encodes the rendered prompt, followed by the `answer` so far."""
         if rendered.templated and BREAK in rendered.text:
             return self._controls.encode(rendered.text + answer)
         return self.tokenizer.encode(rendered.text + answer, add_special_tokens=not rendered.templated, verbose=False)
 
     def label(self, token: int) -> str:
-        """How a token reads on its own, with part of a character as its bytes. Never empty."""
+        """A token's display text, with a partial character shown as bytes. Never empty."""
         if token not in self._labels:
             text = self.decode_continuation([token], special=True)
             self._labels[token] = (UNFINISHED in text and self._spelt_in_bytes(token)) or text or f"<id {token}>"
         return self._labels[token]
 
     def stream(self, conversation: Conversation) -> "TextStream":
-        """For the answer to `conversation`. One that continues the prompt's own text keeps its leading space."""
+        """An incremental detokenizer for the answer. With no chat template, the answer keeps its leading space."""
         return TextStream(self, () if self.uses_template(conversation) else self._anchor)
 
     def same_as(self, other: "Vocabulary") -> bool:
-        """Whether an id means the same to both. One may have extra tokens at the end, or other names for spare ones."""
+        """Whether ids mean the same in both. One may have extra tokens at the end, or rename the added tokens."""
         smaller, larger = sorted((self._ids, other._ids), key=len)
         spare = self._spare_ids & other._spare_ids
         return all(id in spare for name, id in smaller.items() if larger.get(name) != id)
@@ -127,17 +127,17 @@ class Vocabulary:
 
     @functools.cached_property
     def _spare_ids(self) -> set[int]:
-        """Added tokens, apart from the two that frame a text. Fine-tunes rename these."""
+        """The ids of added tokens other than BOS and EOS. Fine-tunes often rename these."""
         tokenizer = self.tokenizer
         return tokenizer.added_tokens_decoder.keys() - {tokenizer.bos_token_id, tokenizer.eos_token_id}
 
 
 class TextStream:
-    """Gives each token the text that it adds, such that the pieces join up to a decode of all the ids."""
+    """An incremental detokenizer. The text returned for each token concatenates to a decode of all the ids."""
 
     def __init__(self, vocabulary: Vocabulary, shown: Sequence[int] = (), waiting: Sequence[int] = ()) -> None:
         self._vocabulary = vocabulary
-        self._shown = list(shown)  # the last ids whose text is out, as context for the next
+        self._shown = list(shown)  # the last ids whose text was returned, as context for the next
         self._waiting = list(waiting)
 
     def add(self, token: int, last: bool = False) -> str:
@@ -150,5 +150,5 @@ class TextStream:
         return text
 
     def fork(self) -> "TextStream":
-        """A copy for guesses that will not be part of the text."""
+        """A copy, for decoding draft tokens that will not be part of the output."""
         return TextStream(self._vocabulary, self._shown, self._waiting)

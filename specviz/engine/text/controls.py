@@ -1,7 +1,7 @@
-"""Keeps a control token that a message merely mentions, such as <|im_end|>, from acting as one.
+"""Makes a special token that appears in a message, such as <|im_end|>, tokenize as ordinary text.
 
-A tokenizer finds control tokens before it normalises. So each mention gets a break inside it, and is encoded by a copy
-of the tokenizer whose normaliser takes the breaks out again: the rest is tokenized just as it would have been.
+A tokenizer matches special tokens before it normalises. So `BREAK` is inserted into each occurrence, and the text is
+encoded by a copy of the tokenizer whose normaliser removes `BREAK`. All other text is tokenized as usual.
 """
 
 import functools
@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-BREAK = "Zq7breakQz"  # letters and digits, which no template's filter escapes
+BREAK = "Zq7breakQz"  # only letters and digits, so that no template filter escapes it
 
 
 class Controls:
@@ -20,7 +20,7 @@ class Controls:
         self._names = sorted(name for name in {*added, *tokenizer.all_special_tokens} if len(name.strip()) > 1)
 
     def broken(self, value: Any) -> Any:
-        """`value`, which is plain data, with a break in every mention."""
+        """A copy of the JSON `value`, with `BREAK` inserted into every special token in its strings."""
         if isinstance(value, dict):
             return {self.broken(key): self.broken(held) for key, held in value.items()}
         if isinstance(value, list | tuple):
@@ -31,16 +31,16 @@ class Controls:
         return value
 
     def encode(self, text: str) -> list[int]:
-        """Ids for a template's output, less its breaks."""
+        """Encodes a chat template's output, with each `BREAK` removed."""
         if self._tokenizer.is_fast:
-            return self._mending.encode(text, add_special_tokens=False).ids
+            return self._break_remover.encode(text, add_special_tokens=False).ids
         return [id for part in text.split(BREAK) for id in self._tokenizer.encode(part, add_special_tokens=False)]
 
     @functools.cached_property
-    def _mending(self) -> Tokenizer:
+    def _break_remover(self) -> Tokenizer:
         saved = json.loads(self._tokenizer.backend_tokenizer.to_str())
         steps = [{"type": "Replace", "pattern": {"String": BREAK}, "content": ""}, saved["normalizer"]]
         for token in saved["added_tokens"]:
-            token["normalized"] &= token["content"] not in self._names  # or it would be found once mended
+            token["normalized"] &= token["content"] not in self._names  # or it would match after `BREAK` is removed
         normalizer = {"type": "Sequence", "normalizers": [step for step in steps if step]}
         return Tokenizer.from_str(json.dumps({**saved, "normalizer": normalizer, "truncation": None, "padding": None}))

@@ -1,8 +1,8 @@
-"""A conversation as the text that one model expects.
+"""Renders a conversation with a model's chat template.
 
-Templates differ in the shapes that they take, and leave out what they do not know without a word. So each shape is
-first tried with a tag on every turn, and the tags that come out tell what the model would read. If none takes
-the conversation whole, the same is tried with the fewest changes from `fitting` that help.
+Templates accept different message shapes, and silently drop what they do not support. So each shape is first rendered
+with a unique tag in every turn, and the tags in the output show which turns survive. If no shape keeps every turn,
+this is repeated with the fewest rewrites from `fitting` that help.
 """
 
 import itertools
@@ -17,9 +17,9 @@ from specviz.conversation.fitting import Fit
 from specviz.engine.text.controls import Controls
 from specviz.errors import SpecvizError, first_line
 
-TAG = "Zq7tag{}Qz"  # letters and digits, which no filter escapes or trims
+TAG = "Zq7tag{}Qz"  # only letters and digits, so that no template filter escapes or trims it
 NO_SWITCH = "The thinking setting had no effect: it needs a chat template with a switch for it."
-# In the order in which they are applied, each with what a note says of it.
+# The rewrites in the order in which they are applied, each with its note for the user.
 FITS: dict[Fit, str] = {
     fitting.short_ids: "tool calls were given new ids",
     fitting.one_system_turn: "the system messages were joined at the start",
@@ -38,9 +38,9 @@ class Shape:
         shaped = {**turn, "content": [{"type": "text", "text": turn["content"]}]} if self.parts else dict(turn)
         if "tool_calls" in turn:
             shaped["tool_calls"] = [self._call(call) for call in turn["tool_calls"]]
-        if thought := turn.get("reasoning_content"):  # templates differ in its name
+        if thought := turn.get("reasoning_content"):  # templates use different names for this field
             shaped["reasoning"] = thought
-            if not (turn["content"] and "tool_calls" in turn):  # where gpt-oss's refuses it
+            if not (turn["content"] and "tool_calls" in turn):  # gpt-oss's template rejects "thinking" beside both
                 shaped["thinking"] = thought
         return shaped
 
@@ -51,7 +51,7 @@ class Shape:
 
 
 def apply(tokenizer: Any, controls: Controls, conversation: Conversation) -> tuple[str, list[str]]:
-    """The text, and notes on what is not in it."""
+    """The rendered text, and notes on what the template changed or left out."""
     turns, tools, thinking = conversation.messages, controls.broken(conversation.tools), conversation.thinking
     fits, shape, missing = _best_fit(tokenizer, turns, tools, thinking)
     last_user = max(index for index, turn in enumerate(turns) if turn["role"] == "user")
@@ -59,7 +59,7 @@ def apply(tokenizer: Any, controls: Controls, conversation: Conversation) -> tup
         raise SpecvizError(
             "The model's chat template leaves the prompt out, so the model would never read it. Try a raw prompt."
         )
-    # Mentions are broken once shaped, since a call's JSON text may have hidden one behind escapes.
+    # Special tokens are broken after shaping, since parsing a call's JSON arguments may unescape one.
     shaped = [{**controls.broken(shape.of(turn)), "role": turn["role"]} for turn in _fitted(turns, fits)]
     text = _run(tokenizer, shaped, tools, thinking)
     notes = [f"To suit the model's chat template, {', '.join(FITS[fit] for fit in fits)}."] if fits else []
@@ -78,7 +78,7 @@ def apply(tokenizer: Any, controls: Controls, conversation: Conversation) -> tup
 
 
 def transcript(conversation: Conversation) -> tuple[str, list[str]]:
-    """For when no template is used. A lone prompt is left as it is, to be continued."""
+    """Renders a plain transcript, for when no chat template is used. A lone prompt is left as it is."""
     notes = [] if conversation.thinking == "auto" else [NO_SWITCH]
     if conversation.lone:
         return conversation.prompt, notes
@@ -94,10 +94,10 @@ def transcript(conversation: Conversation) -> tuple[str, list[str]]:
 
 
 def _parsed(arguments: Any) -> Any:
-    """OpenAI logs a call's arguments as JSON text. A model may have written text that is not JSON, which stays."""
+    """Parses a call's arguments, which OpenAI logs as JSON text. Text that is not valid JSON is returned as it is."""
     try:
         value = json.loads(arguments)
-        json.dumps(value, ensure_ascii=False).encode()  # an escape can stand for half of a character
+        json.dumps(value, ensure_ascii=False).encode()  # raises if an escape decoded to a lone surrogate
     except (TypeError, ValueError, RecursionError):
         return arguments
     return value
@@ -106,7 +106,7 @@ def _parsed(arguments: Any) -> Any:
 def _best_fit(
     tokenizer: Any, turns: Sequence[Turn], tools: Sequence[dict[str, Any]], thinking: str
 ) -> tuple[list[Fit], Shape, list[int]]:
-    """The changes that the template needs, and then as `_best_shape`."""
+    """The rewrites that the template needs, followed by the result of `_best_shape` with them."""
     tagged = [_tagged(turn, index) for index, turn in enumerate(turns)]
     wanted = [_tags(json.dumps(turn)) for turn in tagged]
     failures = []
@@ -124,11 +124,11 @@ def _best_fit(
     fits: list[Fit] = []
     for fit in FITS:
         so_far = _fitted(tagged, fits)
-        # A system prompt that is only left out stays out, with a note: the model may never have seen one.
+        # If the template drops the system prompt without an error, do not move it: the model may not be trained on one.
         if fit(so_far) != so_far and not (best and fit is fitting.no_system_turn):
             fits.append(fit)
     fitted = trial(fits) if fits else None
-    for fit in reversed(fits):  # undoes each that is not needed
+    for fit in reversed(fits):  # undo each rewrite that is not needed
         fewer = trial([other for other in (fitted[0] if fitted else fits) if other is not fit])
         if fewer and (not fitted or len(fewer[2]) <= len(fitted[2])):
             fitted = fewer
@@ -146,7 +146,7 @@ def _fitted(turns: Sequence[Turn], fits: list[Fit]) -> Sequence[Turn]:
 def _best_shape(
     tokenizer: Any, tagged: Sequence[Turn], wanted: list[set[str]], tools: Sequence[dict[str, Any]], thinking: str
 ) -> tuple[Shape, list[int]]:
-    """The first shape that loses least, and the indices of the turns whose `wanted` tags it does not show."""
+    """The first shape that loses the fewest turns, and the indices of the turns whose `wanted` tags are missing."""
     tried: list[tuple[Shape, list[int], bool]] = []
     failures = []
     for shape in itertools.starmap(Shape, itertools.product((False, True), repeat=2)):
@@ -159,7 +159,7 @@ def _best_shape(
         shown = _tags(text)
         missing = [index for index, tags in enumerate(wanted) if not tags <= shown]
         arguments = (call["function"]["arguments"] for turn in shaped for call in turn.get("tool_calls", []))
-        # A template that wants JSON text prints an object as Python would.
+        # A template that expects JSON text renders a dict as its Python repr.
         garbled = repr(next((held for held in arguments if held and isinstance(held, dict)), TAG)) in text
         tried.append((shape, missing, garbled))
         if not missing and not garbled:
@@ -170,7 +170,7 @@ def _best_shape(
 
 
 def _tagged(turn: Turn, index: int) -> Turn:
-    """The content's tag is at its end, as a template may rightly cut earlier reasoning from its start."""
+    """Tags the content at its end, since a template may legitimately strip reasoning from its start."""
     tagged = dict(turn)
     if turn["content"].strip():
         tagged["content"] += TAG.format(index)
@@ -189,7 +189,7 @@ def _tags(text: str) -> set[str]:
 def _also_gives(text: str, *arguments: Any) -> bool:
     try:
         return _run(*arguments) == text
-    except SpecvizError:  # then it does tell the two apart
+    except SpecvizError:  # an error also shows that the template reads what was changed
         return False
 
 

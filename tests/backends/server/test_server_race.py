@@ -19,7 +19,7 @@ from specviz.analysis.servers import text_loops
 from specviz.backends.server import address
 from specviz.backends.server.address import Server
 from specviz.backends.server.race import ServerBackend
-from specviz.backends.server.reply import Guesses, Piece
+from specviz.backends.server.reply import DraftCounts, Piece
 from specviz.backends.server.steps import StepBuilder
 from specviz.errors import SpecvizError
 from specviz.record import events, formats
@@ -331,17 +331,17 @@ def test_one_server_cannot_race_itself():
         ServerBackend(address.owned("A=gpu:1"), address.owned("B=http://gpu:1/v1"))
 
 
-PASSES = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)).map(lambda two: Guesses(max(two), min(two))))
+PASSES = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)).map(lambda two: DraftCounts(max(two), min(two))))
 
 
 @given(PASSES, st.randoms(), st.booleans())
 def test_counts_that_come_with_each_token_survive_chunks_that_are_held_back(passes, random, holds_back):
     """As llama.cpp streams: it sends nothing for a token that ends in half a character."""
-    pieces, told = [], Guesses(0, 0)
-    for one in [Guesses(0, 0), *passes]:
-        told = Guesses(told.drafted + one.drafted, told.accepted + one.accepted)
+    pieces, told = [], DraftCounts(0, 0)
+    for one in [DraftCounts(0, 0), *passes]:
+        told = DraftCounts(told.drafted + one.drafted, told.accepted + one.accepted)
         for _ in range(one.accepted + 1):
-            pieces.append(Piece(len(pieces) + 1.0, "x", len(pieces) + 1, guesses=told))
+            pieces.append(Piece(len(pieces) + 1.0, "x", len(pieces) + 1, draft_counts=told))
     builder, steps = StepBuilder(), []
     for piece in pieces:
         if not holds_back or piece is pieces[-1] or random.random() < 0.6:

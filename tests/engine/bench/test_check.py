@@ -177,8 +177,8 @@ def test_a_model_that_cannot_be_evicted_fails_the_trial(trial):
 
 def test_the_undecided_model_meets_near_ties(trial):
     target, _ = trial.subject.pair(ModelStore())
-    undecided = trial.subject.undecided(ModelStore(), like=target)
-    assert max(token.gap for token in subjects.race(undecided, undecided, 12).plain.text_tokens()) < 1e-3
+    near_tied = trial.subject.near_tied(ModelStore(), like=target)
+    assert max(token.gap for token in subjects.race(near_tied, near_tied, 12).plain.text_tokens()) < 1e-3
 
 
 @pytest.mark.parametrize("name", ["CPU int8", "CPU NF4"])
