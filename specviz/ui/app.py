@@ -1,4 +1,4 @@
-"""Puts the tabs together, and starts the server with nothing switched on that the page does not need."""
+"""Builds the Gradio app from its tabs, and launches it with Gradio's unused features turned off."""
 
 import html
 import json
@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 from specviz.host import gpu, machine, proxies
 from specviz.ui import browser, export
 from specviz.ui.server import api, jobs, limits, links, questions, sign_in
-from specviz.ui.server.admission import Objection
+from specviz.ui.server.admission import Validator
 from specviz.ui.server.gate import Gate
 from specviz.ui.server.gradio_internals import guard_queue
 from specviz.ui.server.jobs import Offer
@@ -32,30 +32,30 @@ HEADER = f'<header class="sv sv-header"><h1>specviz</h1><p>{TAGLINE}</p></header
 
 
 class App(gr.Blocks):
-    """Its own `launch` carries the styles and limits, so that however it is started it is the same app."""
+    """Overrides `launch` to add the styles, routes and limits, so they apply however the app is started."""
 
     def __init__(self, service: Service, host: str) -> None:
         super().__init__(title="specviz", analytics_enabled=False, fill_width=True)
         self.service, self._host = service, host
         self.offers: dict[str, Offer] = {}  # by tab
-        self.objections: dict[int, Objection] = {}  # by the index of the endpoint
+        self.validators: dict[int, Validator] = {}  # by the index of the endpoint
 
     def launch(self, **options: Any) -> Any:
         host = options.pop("server_name", None) or self._host
-        if options.get("share") is None:  # left to itself, Gradio makes a public link in any hosted notebook
+        if options.get("share") is None:  # by default, Gradio makes a public link in any hosted notebook
             options["share"] = os.environ.get("GRADIO_SHARE", "").lower() == "true"
         if options["share"] or limits.for_host(host) is limits.PUBLIC:
             self.service.own_limits = limits.PUBLIC
         # Otherwise Gradio summarises its statistics with pandas as each event starts, on the cores being timed.
         os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
-        # Left to itself, Gradio does not tell those who wait that someone ahead of them has gone.
+        # Without `status_update_rate`, Gradio does not update queue positions when a waiting job is cancelled.
         self.queue(max_size=self.service.limits.queue, api_open=False, status_update_rate=0.5)
-        guard_queue(self, self.objections, lambda: self.service.limits)
-        mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
+        guard_queue(self, self.validators, lambda: self.service.limits)
+        mimetypes.add_type("text/javascript", ".js")  # Windows may map another type, which browsers refuse for a module
         route, files = f"/{browser.STATIC_ROUTE}", StaticFiles(directory=export.STATIC)
 
         async def static_file(request: Request) -> Response:
-            """Not a `Mount`, which expects the root path in the address, where a proxy may have stripped it."""
+            """A `Mount` would expect the root path in the URL, and a proxy may have stripped it."""
             return await files.get_response(os.path.normpath(request.path_params["path"]), request.scope)
 
         defaults = {
@@ -84,7 +84,7 @@ class App(gr.Blocks):
         }
         if password := os.environ.get("SPECVIZ_PASSWORD"):
             defaults |= sign_in.options(password)
-        proxies.bypass_for(host)  # Gradio calls itself as it starts
+        proxies.bypass_for(host)  # Gradio sends a request to its own server at start-up
         return super().launch(server_name=host, **{**defaults, **options})
 
 
@@ -112,7 +112,7 @@ def build(
                 offers["compare"] = compare_tab.build(service)
             with _tab("servers"):
                 offers["servers"] = server_tab.build(service, servers or OwnServers())
-        demo.objections = api.build(service) | jobs.build(list(offers.values()))
+        demo.validators = api.build(service) | jobs.build(list(offers.values()))
         selected = f"({browser.imported('page/tabs.js')}).firstTab({json.dumps(list(TABS))})"
         demo.load(None, None, tabs, js=f'async () => ({{__type__: "update", selected: {selected}}})', **INTERNAL)
     return demo

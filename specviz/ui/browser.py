@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 STATIC_ROUTE = "specviz"
-# Gradio's templates insert HTML and evaluate expressions, so no text ever goes through one.
+# Gradio's templates insert HTML and evaluate expressions, so user and model text must never be put in one.
 BLANK = '<div class="sv"></div>'
 
 
@@ -15,7 +15,7 @@ def imported(script: str) -> str:
 
 
 def mount(script: str, **options: Any) -> gr.HTML:
-    """A component that is drawn by the `mount(root, host)` of that module. Its `input` event fills its tab's form."""
+    """A component drawn by the module's `mount(root, host)`. It fires `input` to write values into its tab's form."""
     return gr.HTML(
         html_template=BLANK,
         js_on_load=f"""(async () => {{

@@ -1,4 +1,4 @@
-"""Any result as one HTML file that holds the whole player and asks nothing of any host."""
+"""Exports any result as one self-contained HTML file, which includes the player and makes no network requests."""
 
 import base64
 import functools
@@ -14,9 +14,9 @@ from specviz.ui.results import kind_of
 from specviz.ui.views.run import View, run_view
 
 STATIC = Path(__file__).with_name("static")
-SLOT = '"the view goes here"'  # the page's own export button fills it too
+SLOT = '"the view goes here"'  # placeholder in `template`; the page's Export HTML button also replaces it
 POLICY = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data: blob:"
-PRESENTED = ("explain", "loses")  # the recordings that js/present/scene.js asks for
+PRESENTED = ("explain", "loses")  # the recordings that js/present/presenter.js asks for
 RELATIVE_IMPORT = re.compile(r"""(\b(?:from|import)[\s(]*["'])(\.\.?/[^"']+)""")
 
 
@@ -40,7 +40,9 @@ def page(result: object) -> str:
 
 @functools.cache
 def template() -> str:
-    modules = {_module_name(file): _data_address("text/javascript", _by_name(file)) for file in static_files(".js")}
+    modules = {
+        _module_name(file): _data_address("text/javascript", _with_named_imports(file)) for file in static_files(".js")
+    }
     styles = "\n".join((STATIC / file).read_text(encoding="utf-8") for file in static_files(".css"))
     icon = _data_address("image/svg+xml", (STATIC / "icon.svg").read_text(encoding="utf-8"))
     plotly = plotly_script().read_text(encoding="utf-8").replace("</script", r"<\/script")
@@ -70,8 +72,8 @@ def _module_name(path: str) -> str:
     return f"specviz/{posixpath.normpath(path)}"
 
 
-def _by_name(script: str) -> str:
-    """A module at a data: address cannot import by relative path, so each goes by a name in an import map."""
+def _with_named_imports(script: str) -> str:
+    """Rewrites relative imports as import-map names, because a module at a data: URL cannot use relative paths."""
     return RELATIVE_IMPORT.sub(
         lambda found: found[1] + _module_name(posixpath.join(posixpath.dirname(script), found[2])),
         (STATIC / script).read_text(encoding="utf-8"),
@@ -83,5 +85,5 @@ def _data_address(media_type: str, text: str) -> str:
 
 
 def _as_script(view: View) -> str:
-    """With no "<" left in it, no text in the view can end its script element."""
+    """JSON with "<" escaped, so that no text in the view can close its <script> element."""
     return formats.to_json(view).replace("<", "\\u003c")

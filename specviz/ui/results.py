@@ -1,4 +1,4 @@
-"""The three kinds of result, and how each is opened, summed up and exported."""
+"""The three kinds of result, and how each is opened, summarised and exported."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,8 +46,8 @@ def kind_of(result: object) -> ResultKind:
 
 
 def load(path: files.FilePath) -> Any:
-    """A file of no known kind is refused as a run."""
+    """A file of unknown kind is parsed as a run, and so gets that format's error message."""
     data = files.read_bytes(path, formats.MAX_SAVED_BYTES)
-    if comparison_events.LOG_FORMAT.claims(data):  # as the page downloads a comparison when its server is away
+    if comparison_events.LOG_FORMAT.claims(data):  # what the page downloads when the server is unreachable
         return comparison_events.parse(data)
     return next((kind for kind in KINDS[1:] if kind.format.claims(data)), KINDS[0]).format.parse(data)

@@ -1,1 +1,1 @@
-"""What the server does for a visitor, and what it refuses."""
+"""The server's endpoints, jobs and limits."""

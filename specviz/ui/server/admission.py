@@ -1,4 +1,4 @@
-"""Who may join the queue."""
+"""Decides whether a job may join the queue."""
 
 import ipaddress
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from starlette.requests import Request
 
 from specviz.ui.server.limits import Limits
 
-# Why an endpoint would refuse these arguments, if it would. Asked at the door, so that nobody waits to be refused.
-Objection = Callable[[list[Any]], str | None]
+# Returns an error message if the arguments are invalid. Runs before the job is queued, so a bad request fails at once.
+Validator = Callable[[list[Any]], str | None]
 
-Caller = tuple[str | None, Request]  # a session's name, and its request
+Caller = tuple[str | None, Request]  # Gradio's session hash, and the HTTP request
 
 
 def check_room(caller: Caller, waiting: list[Caller], limits: Limits) -> None:
@@ -32,19 +32,19 @@ def refusal(status: int, reason: str) -> HTTPException:
 
 
 def _visitor(session: str | None) -> str:
-    """The page gives each job a session of its own, named after the browser."""
+    """The browser's id. The page gives each job its own session, named "<browser id>.<random>"."""
     return (session or "").partition(".")[0]
 
 
 def _network(request: Request) -> object:
-    """Where a request came from, as a session's name costs nothing to change. None if that cannot be told.
+    """The caller's IPv4 address or IPv6 /64, or None if unknown. Unlike a session name, it is hard to change.
 
-    Each proxy appends whoever called it, so the last public address is the first that no visitor could have made up.
+    Each proxy appends its caller to X-Forwarded-For, so the last public address is one that a visitor cannot forge.
     """
     hops = [*request.headers.get("x-forwarded-for", "").split(","), request.client.host if request.client else ""]
     addresses = [address for address in map(_address, hops) if address and not address.is_loopback]
     found = next((address for address in reversed(addresses) if address.is_global), None)
-    if found is None and len(addresses) == 1:  # a neighbour on a private network
+    if found is None and len(addresses) == 1:  # a direct caller on a private network
         found = addresses[0]
     return found and ipaddress.ip_network((found, 32 if found.version == 4 else 64), strict=False)
 

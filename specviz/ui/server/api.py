@@ -12,19 +12,19 @@ from specviz.analysis.run.summary import summarize
 from specviz.errors import SpecvizError
 from specviz.record.settings import SavedSettings
 from specviz.settings import DEFAULTS
-from specviz.ui.server.admission import Objection
+from specviz.ui.server.admission import Validator
 from specviz.ui.server.live_race import LiveRace
 from specviz.ui.server.service import Service
 from specviz.ui.server.streaming import DEVICE, stream
 
-# A caller over plain HTTP goes by position, so these never move. A new setting follows them: add it here on release.
+# Plain HTTP callers pass arguments by position, so never reorder these. Append each new setting when it is released.
 POSITIONS = (
     "prompt target draft raw max_new_tokens draft_length temperature top_p top_k repetition_penalty lenience seed "
     "quantization draft_quantization draft_sampling thinking messages tools system history"
 )
 
 
-def build(service: Service) -> dict[int, Objection]:
+def build(service: Service) -> dict[int, Validator]:
     def race(*values: Any) -> Generator[dict[str, Any], None, None]:
         """Race plain against speculative decoding, and return the run's summary: both texts, their speeds,
         acceptance, `speedup` and `identical`. Outputs before the last are summaries so far, or empty while loading."""
@@ -40,14 +40,14 @@ def build(service: Service) -> dict[int, Objection]:
     race.__signature__ = signature  # type: ignore[attr-defined]
     race.__annotations__ |= {name: parameter.annotation for name, parameter in signature.parameters.items()}
 
-    def objection(data: list[Any]) -> str | None:
+    def validate(data: list[Any]) -> str | None:
         try:
             service.request(**signature.bind(*data).arguments)
         except SpecvizError as error:
             return str(error)
         return None
 
-    return {gr.api(race, api_name="race", concurrency_id=DEVICE, concurrency_limit=1)["id"]: objection}
+    return {gr.api(race, api_name="race", concurrency_id=DEVICE, concurrency_limit=1)["id"]: validate}
 
 
 def _parameters(service: Service) -> list[inspect.Parameter]:

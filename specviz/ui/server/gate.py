@@ -1,4 +1,4 @@
-"""Refuses a request before it costs memory or disk."""
+"""Middleware that refuses oversized requests and unused Gradio routes, before they use memory or disk."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from specviz.ui.server import limits
 
-# The page uses none of these Gradio routes, and each would let a visitor leave something on the server.
+# The page uses none of these Gradio routes, and each would let a visitor store data on the server.
 CLOSED = ("/upload", "/deep_link", "/process_recording", "/component_server")
 
 
@@ -20,7 +20,7 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        limits.serving(HTTPConnection(scope))
+        limits.set_current_request(HTTPConnection(scope))
         limit = self._upload_bytes() * 4 // 3 + 100_000  # files come as base64
         declared = dict(scope["headers"]).get(b"content-length", b"0")
         if scope["path"].rstrip("/").endswith(CLOSED):

@@ -23,7 +23,7 @@ class Limits:
     prompt_characters: int
     new_tokens: int
     upload_bytes: int
-    history_bytes: int  # it is tokenized while the visitor has the device
+    history_bytes: int  # for suffix decoding; tokenizing the history blocks other jobs
     drafters: int
     prompts: int
     compared_tokens: int  # for each lane of a comparison
@@ -65,7 +65,7 @@ PUBLIC = Limits(
     waiting_each=1,
     waiting_from_one_network=6,
 )
-# A proxy names its caller in one of these, or in an X-Forwarded header.
+# Any of these headers, or an X-Forwarded-* one, means that the request came through a proxy.
 PROXY_HEADERS = {"forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip"}
 
 _forwarded = ContextVar("forwarded", default=False)
@@ -81,11 +81,11 @@ def for_request(own: Limits) -> Limits:
     return PUBLIC if _forwarded.get() else own
 
 
-def serving(request: HTTPConnection) -> None:
-    """Makes it the request that `for_request` means, in this task and in all that the task starts."""
+def set_current_request(request: HTTPConnection) -> None:
+    """Records for `for_request` whether this request was proxied. It applies to this task and any that it starts."""
     headers = request.headers
     announced = any(name in PROXY_HEADERS or name.startswith("x-forwarded-") for name in headers)
-    # One that adds no header still shows in the address that the visitor used, or in nginx's old protocol.
+    # A proxy that adds no header can still be detected by a non-loopback Host or Origin, or by HTTP/1.0 (nginx).
     addresses = [f"//{headers.get('host', '')}", headers.get("origin", "//localhost")]
     elsewhere = not all(_is_loopback(_host_of(address)) for address in addresses)
     _forwarded.set(announced or elsewhere or request.scope.get("http_version") == "1.0")

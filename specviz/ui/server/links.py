@@ -1,4 +1,4 @@
-"""Where the first screen links to: the manual, which is served from its Markdown, and the source."""
+"""The page's links to the manual and the source, and the route that renders the manual from its Markdown."""
 
 import contextlib
 import html
@@ -18,7 +18,7 @@ from specviz.ui.browser import STATIC_ROUTE
 
 ROOT = Path(__file__).parents[3]
 FIRST_PAGE = "using.md"
-# Only a public forge, and only the repository's name: a remote can hold a token, or name a private host.
+# Matches only public code hosts, and captures only the repository name: a remote URL may hold a token or private host.
 FORGE = re.compile(r"[@/](github\.com|gitlab\.com|codeberg\.org)[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
 SERVED_LINK = re.compile(r"https://|#|[\w-]+\.md")
 PAGE = """<!doctype html>
@@ -54,7 +54,7 @@ def _title(page: str) -> str:
 
 
 def _rendered(page: str) -> str:
-    """Headings get the ids that the pages' links use. Only pages are served: no picture, and no link to a file."""
+    """Adds heading ids for anchor links. Drops images and links to other files, since only the pages are served."""
     markdown = MarkdownIt("js-default")
     markdown.add_render_rule("image", lambda *given: "")
     tokens = markdown.parse(page)

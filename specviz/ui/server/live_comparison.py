@@ -1,4 +1,4 @@
-"""A comparison that a visitor asked for: held to the server's limits, and then streamed as it grows."""
+"""The Compare drafts tab's jobs: checks a request against the server's limits, and streams the results."""
 
 import time
 from collections.abc import Callable
@@ -24,10 +24,11 @@ from specviz.ui.server.service import Service
 from specviz.ui.views import comparison as views
 from specviz.ui.views.run import View
 
-GAP_SECONDS = 0.7  # drawing each message takes CPU from the lanes
-# Figures are sent whole, so they wait for this much growth: all of them together then stay in proportion to the last.
+GAP_SECONDS = 0.7  # between updates: rendering them takes CPU time from the models being timed
+# Figures are resent in full, so only when the number of batches has grown by this factor. That keeps the total sent
+# proportional to the final size.
 REFIGURE_AT = 1.1
-NOT_TAKEN = ("prompt", "messages", "tools", "draft", "device")  # from the settings of a comparison that is carried on
+NOT_INHERITED = ("prompt", "messages", "tools", "draft", "device")  # when a comparison is resumed
 
 
 def planned(service: Service, drafts: Any, choice: Any, confirm: Any, **options: Any) -> Comparison:
@@ -43,7 +44,7 @@ def planned(service: Service, drafts: Any, choice: Any, confirm: Any, **options:
 
 
 def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
-    """The server keeps nothing of a visitor's, so the page sends its events back. They are checked as a file is."""
+    """The server stores no visitor data, so the page sends the event log back. It is validated like a file."""
     if not isinstance(text, str):
         raise SpecvizError("The request is malformed.")
     data, limits = text.encode(errors="replace"), service.limits
@@ -51,7 +52,7 @@ def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
     earlier = comparison_events.parse(data)
     if earlier.served or not earlier.prompts:
         raise cannot_grow(earlier.settings.target)
-    options = {name: held for name, held in earlier.settings.request().options().items() if name not in NOT_TAKEN}
+    options = {name: value for name, value in earlier.settings.request().options().items() if name not in NOT_INHERITED}
     request = service.request(ANY_PROMPT, draft=service.drafts[0], **options)
     asked = plan(request, _names(drafts), earlier.prompts, earlier.confirm, earlier.best_length)
     return _checked(carried_on(earlier, asked, limits.drafters), service)
@@ -85,7 +86,7 @@ def _check_sizes(comparison: Comparison, limits: Limits) -> None:
             "max_new_tokens",
             f"is too high: {tokens:,}, and this server allows {limits.compared_tokens:,} in a comparison.",
         )
-    if not limits.any_model:  # on one's own machine, a prompt that is too long is skipped and the rest are run
+    if not limits.any_model:  # on a private server, a prompt that is too long is skipped and the rest are run
         for number, prompt in enumerate(comparison.prompts, 1):
             if (size := prompt.conversation().characters) > limits.prompt_characters:
                 raise SpecvizError(
@@ -132,14 +133,14 @@ class LiveSizes:
 
 class LiveComparison:
     def __init__(self, service: Service, values: dict[str, Any], from_form: Callable[[], Comparison]) -> None:
-        """With an `earlier` comparison among the `values`, it adds to that one."""
+        """If `values` has an `earlier` comparison, this resumes and extends it."""
         if "earlier" in values:
             comparison = _carried_on(service, values.get("drafts"), values["earlier"])
             set_aside = {each.name for each in comparison.candidates} - set(_names(values["drafts"]))
         else:
             comparison, set_aside = from_form(), set()
         given = history_in(values.get("history"), service.limits, comparison.source) if comparison.learns else None
-        # In public nothing is shared: how soon an answer came would tell that another visitor had asked the same.
+        # No cache on a public server: a fast answer would reveal that another visitor had sent the same prompt.
         cache = AnswerCache.on_disk() if service.limits.any_model else None
         self._leased = LeasedMeasurement(
             comparison,
@@ -161,7 +162,7 @@ class LiveComparison:
             self._over = True
 
     def view(self) -> View | None:
-        """None until something has been added."""
+        """None until the first results have arrived."""
         comparison, events, batches = self._comparison, self._leased.log.events, self._leased.batches
         if not batches or not (comparison.answers or comparison.finished):
             return None
@@ -169,7 +170,7 @@ class LiveComparison:
             # A new dict and a new list, since Gradio compares each view with the last to send only the difference.
             encoded = self._view["events"] + views.encoded(events[self._sent :])
             self._view, self._sent = self._view | {"events": encoded, "state": views.state(comparison)}, len(events)
-            # The end of scoring is worth showing at once, however little it adds.
+            # Update the figures as soon as scoring ends, even if few batches were added.
             answered = len(comparison.answers) + len(comparison.skipped) == len(comparison.prompts)
             scoring_ends = answered and not comparison.results
             if self._over or batches >= self._figured * REFIGURE_AT or (scoring_ends and batches > self._figured):

@@ -1,4 +1,4 @@
-"""A race under way, as the views that are streamed to the page."""
+"""Turns a running race's events into the views that are streamed to the page."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -13,7 +13,7 @@ from specviz.ui.views.run import View, head, reading
 
 
 class LiveRace:
-    """Steps are JSON strings in a list that only grows, which Gradio compares and sends cheaply."""
+    """Steps are JSON strings in a list that only grows, so Gradio's diffs between views stay cheap."""
 
     def __init__(self, request: Request) -> None:
         self._request = request

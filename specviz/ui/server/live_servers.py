@@ -1,4 +1,4 @@
-"""The Your server tab's two jobs: held to the limits, and streamed."""
+"""The Your server tab's jobs: checks a request against the limits, and streams the results."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -38,11 +38,11 @@ def race(servers: list[Server], values: Values, limits: Limits) -> Stream:
     limits.check_sizes(request.conversation.characters, request.decoding.max_new_tokens, limits.new_tokens)
     live = LiveRace(request)
     updates = live.updates(ServerBackend(servers[0], servers[1], str(values["hardware"])))
-    return stream(_between_ticks(updates), lambda: _with_provisional_steps(live))
+    return stream(_progress_only(updates), lambda: _with_provisional_steps(live))
 
 
-def _between_ticks(updates: Generator[Progress | None, None, None]) -> Work[None]:
-    """A lane's final steps can come all together, and no view is to show only some of them."""
+def _progress_only(updates: Generator[Progress | None, None, None]) -> Work[None]:
+    """Drops the per-step updates. A lane's final steps can arrive together, and no view should show only some."""
     with closing(updates):
         yield from filter(None, updates)
 
@@ -75,7 +75,7 @@ def traffic(servers: list[Server], values: Values, choice: Any, limits: Limits) 
 
 
 def against(servers: list[Server], values: Values, saved: Any, limits: Limits) -> Stream:
-    """The page brings the earlier measurement back, and it is held to the limits as a form is."""
+    """Measures a server against a saved measurement that the page sends back. The usual limits apply."""
     from specviz.traffic.measure import TrafficMeasurement
 
     earlier = FORMAT.parse(uploaded(saved, limits))
@@ -103,14 +103,15 @@ def _measured(measurement: "TrafficMeasurement", asked: list[Conversation], valu
 
 
 class _Viewer:
-    """Works out the figures only between rounds, so that it never competes with a timing."""
+    """Computes the figures only between rounds, so that it takes no CPU time while a round is being timed."""
 
     def __init__(self, traffic: Traffic) -> None:
         self._traffic, self._seen = traffic, (0, 0, False, False)
         self._view: View | None = None
 
     def following(self, updates: Work[None]) -> Work[None]:
-        """The stream drops updates that come close together, and would then ask for a round's view during the next."""
+        """Builds the view at every update. `stream` skips updates that come close together, and would otherwise
+        build one round's view while the next round is being timed."""
         with closing(updates):
             for update in updates:
                 self.view()

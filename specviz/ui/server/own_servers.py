@@ -1,4 +1,4 @@
-"""The servers that the page may drive: those that its owner named and, on a private page only, any that are typed."""
+"""The servers that the page may call: those configured by its owner and, on a private page, any typed address."""
 
 import os
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from specviz.errors import SpecvizError
 
 
 class OwnServers:
-    """Flags come before variables. A server that is given no name gets one, since visitors see no address."""
+    """Flags override environment variables. An unnamed server gets a default name, since visitors see no address."""
 
     def __init__(
         self,
@@ -35,7 +35,10 @@ class OwnServers:
         self.plain, self.speculative = named[:1], named[1:]
 
     def chosen(self, values: dict[str, Any], keys: Any, private: bool, restarted: bool = False) -> list[Server]:
-        """The plain one first, unless it has been `restarted` speculating. `keys` are the visitor's own, by address."""
+        """The plain server comes first, unless it was `restarted` with speculation on and so is left out.
+
+        `keys` maps addresses to the API keys that the visitor typed.
+        """
         if not private and not self.plain:
             raise SpecvizError(
                 "This page's owner has named no servers. Run specviz on your own machine to measure yours."

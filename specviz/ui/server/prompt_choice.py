@@ -19,7 +19,7 @@ def chosen(choice: Any, limits: Limits) -> list[prompts.Prompt]:
 
 
 def describe(choice: Any, limits: Limits) -> dict[str, Any]:
-    """What the picker shows."""
+    """The parsed prompts, as static/js/compare/prompt_picker.js previews them."""
     try:
         parsed = _parse(choice, limits)
         found = _limited(parsed.prompts, choice)
@@ -38,7 +38,7 @@ def describe(choice: Any, limits: Limits) -> dict[str, Any]:
 
 
 def unreadable(error: SpecvizError) -> dict[str, Any]:
-    """Why a file cannot be read, with the columns and encodings that might settle it."""
+    """Why a file cannot be read, with the columns and encodings that the visitor can choose from to fix it."""
     choice, columns = (error.choice, list(error.columns)) if isinstance(error, ChoiceNeeded) else (None, [])
     return {"fault": str(error), "settled_by": choice, "columns": _columns(columns), "encodings": ENCODINGS}
 
@@ -66,7 +66,7 @@ def _limited(found: list[prompts.Prompt], choice: dict[str, str]) -> list[prompt
 
 def _listed(prompt: prompts.Prompt) -> dict[str, Any]:
     messages = prompt.messages or ()
-    turns = [(turn["role"], _said(turn)) for turn in messages[-MOST_TURNS:]] or [("", prompt.prompt)]
+    turns = [(turn["role"], _turn_text(turn)) for turn in messages[-MOST_TURNS:]] or [("", prompt.prompt)]
     fits = sum(len(text) for _, text in turns) <= LONGEST_LISTED
     room = LONGEST_LISTED // (1 if fits else len(turns))
     return {
@@ -77,7 +77,7 @@ def _listed(prompt: prompts.Prompt) -> dict[str, Any]:
     }
 
 
-def _said(turn: Mapping[str, Any]) -> str:
+def _turn_text(turn: Mapping[str, Any]) -> str:
     calls = turn.get("tool_calls")
     return " ".join(filter(None, [turn.get("content"), calls and json.dumps(calls, ensure_ascii=False)]))
 

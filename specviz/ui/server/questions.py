@@ -1,4 +1,4 @@
-"""What the page asks that needs no model, and so no place in the queue: recordings, opened files, prompts."""
+"""The endpoint for "questions": requests that need no model and so skip the queue, such as opening a file."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ MALFORMED = "The request is malformed."
 
 
 class _Shape(pydantic.BaseModel, strict=True):
-    """The types of the fields that answers use without checking them."""
+    """Validates the types of the fields that the handlers use without further checks."""
 
     asked_for: str = pydantic.Field(alias="for")
     data: str = ""
@@ -30,7 +30,7 @@ class _Shape(pydantic.BaseModel, strict=True):
 
 
 class _Question(dict[str, Any]):
-    """A field that the page left out is the request's fault, unlike any other KeyError."""
+    """Reports a missing field as a malformed request, so that any other KeyError still counts as a bug."""
 
     def __missing__(self, name: str) -> NoReturn:
         raise SpecvizError(MALFORMED)

@@ -1,4 +1,4 @@
-"""What this server offers, and the limits that it holds every request to before a back end sees it."""
+"""This server's models and back end, and the limits that every request is checked against first."""
 
 import os
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ class Service:
         target = target or os.environ.get("SPECVIZ_TARGET", "").strip()
         drafts = drafts or [name.strip() for name in os.environ.get("SPECVIZ_DRAFTS", "").split(",") if name.strip()]
         preset = next((preset for preset in fitting if preset.target == target), fitting[0])
-        # The first of each is the default. In public no other target is taken, so nothing unlisted is ever downloaded.
+        # The first of each list is the default. A public server has only one target, and downloads no other.
         others = fitting if limits.any_model else []
         self.targets = list(dict.fromkeys([target or preset.target, *(other.target for other in others)]))
         named = list(drafts or preset.drafts)
@@ -34,16 +34,16 @@ class Service:
 
     @property
     def limits(self) -> Limits:
-        """Those of the request that is being served."""
+        """The limits for the current request, which are the public ones if it came through a proxy."""
         return for_request(self.own_limits)
 
     @property
     def precisions(self) -> list[str]:
-        """In public, only `auto` and what it stands for, so that the target is never loaded twice."""
+        """A public server offers only `auto` and the precision it resolves to, so the target is loaded only once."""
         return list(QUANTIZATIONS) if self.limits.any_model else ["auto", presets.auto_quantization(self.targets[0])]
 
     def request(self, prompt: Any, target: Any, draft: Any, history: Any = None, **options: Any) -> Request:
-        """`history` is the visitor's own, as a list: the server keeps no answer, and opens no file that it is named."""
+        """`history` must be a list from the visitor: the server stores no answers, and never treats it as a path."""
         request, limits = presets.request(prompt, _name(target), _name(draft), **options), self.limits
         self.check_models([request.target], self.targets[:1])
         self.check_models([request.drafter.name], self.drafts)
@@ -66,7 +66,7 @@ def _name(value: Any) -> Any:
 
 
 def _backend(target: str, drafts: Sequence[str], tokens_per_second: float) -> DeviceHost:
-    """The models on offer matter only where they must be loaded at start-up."""
+    """Only ZeroGPU needs the model names, because it must load the models at start-up."""
     if machine.on_zero_gpu():
         from specviz.backends.zerogpu import ZeroGpuBackend  # `spaces` is installed only there
 

@@ -8,7 +8,7 @@ from starlette.routing import Route
 from specviz.ui.browser import STATIC_ROUTE
 from specviz.ui.server.gradio_internals import log_in
 
-# Gradio gives that page no `head` and runs no <script> in its message, so the message brings the styles and the script.
+# Gradio's sign-in page takes no `head` and runs no <script> tag, so <link> tags in the message load our CSS and script.
 MESSAGE = (
     f'<link rel="stylesheet" href="{STATIC_ROUTE}/css/base.css">'
     f'<link rel="stylesheet" href="{STATIC_ROUTE}/css/sign_in.css" '
@@ -19,7 +19,7 @@ MESSAGE = (
 
 
 def options(password: str) -> dict[str, Any]:
-    """For `launch`."""
+    """Keyword arguments for `launch`."""
     return {
         "auth": lambda name, given: secrets.compare_digest(given.encode(), password.encode()),
         "auth_message": MESSAGE,

@@ -1,4 +1,4 @@
-"""Sends work in progress to the page, and says why when it ends badly."""
+"""Streams a job's progress and results to the page, with an error message if it fails."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from specviz.errors import SpecvizError, TokenExpired
 from specviz.record.events import Progress
 
 DEVICE = "device"  # everything that uses a model shares this queue
-LONGEST_REST = 1.0  # seconds between two views, however slow they are to make
+LONGEST_GAP = 1.0  # the most seconds between two views, however slow they are to build
 
 Update = dict[str, Any]
 
@@ -28,13 +28,14 @@ def stream(
         with closing(updates):
             stage = None
             for update in updates:
-                # A new stage may be followed by a long silence, so it is never the one to be dropped.
+                # Always send the first update of a new stage, because the next may be a long time coming.
                 previous, stage = stage, update and update.stage
                 if (now := time.monotonic()) >= due or stage != previous:
                     sent = _update("running", snapshot(), update)
-                    # Long runs are costly to view. One slow view alone is a hiccup, such as a garbage collection.
+                    # Send views less often when they are slow to build. Using the lower of the last two times ignores a
+                    # one-off delay, such as a garbage collection.
                     earlier, cost = cost, time.monotonic() - now
-                    due = now + max(gap, min(10 * min(earlier, cost), LONGEST_REST))
+                    due = now + max(gap, min(10 * min(earlier, cost), LONGEST_GAP))
                     yield sent
     except SpecvizError as error:
         yield _update("error", snapshot(), Progress(str(error)), expired=isinstance(error, TokenExpired))

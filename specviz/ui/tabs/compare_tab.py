@@ -77,23 +77,23 @@ def build(service: Service) -> Offer:
 
 def _answers(service: Service) -> dict[str, Answer]:
     def opened(question: Values) -> comparisons.Comparison:
-        """From the page's events or a saved file, less any drafters that the visitor has `removed`."""
+        """Parses the page's event log or a saved file, without any drafters that the visitor has `removed`."""
         comparison = comparison_events.parse(uploaded(question["data"], service.limits))
         return _remove(comparison, names) if (names := texts(question.get("removed", []))) else comparison
 
     def races(question: Values) -> Any:
-        """From the events of one prompt."""
+        """A run view for each drafter, from a log that holds the events of one prompt."""
         comparison = opened(question)
         asked, limit = question["lengths"], service.limits.new_tokens
         if (tokens := max((answer.tokens for answer in comparison.answers), default=0)) > limit:
             raise SpecvizError(
                 f"This answer is too long to play here: {tokens:,} tokens, and this server allows {limit:,}."
-            )  # a rebuilt race far outweighs its score
+            )  # a reconstructed race is far larger than the uploaded score
         lengths = {each.name: asked[each.name] for each in comparison.candidates if each.name in asked}
         return race_views(Playback(comparison), comparison.answers[0].prompt, lengths) if comparison.answers else {}
 
     def as_finished(question: Values) -> Any:
-        """Without the drafters that were added after it last finished, and so finished again."""
+        """Removes the drafters that were added since the comparison last finished, which makes it finished again."""
         comparison = opened(question)
         added = [each.name for each in comparison.candidates if each.name not in (comparison.finished_for or ())]
         if len(added) == len(comparison.candidates):
@@ -129,7 +129,7 @@ def _answers(service: Service) -> dict[str, Answer]:
 
 
 def _remove(comparison: comparisons.Comparison, drafts: list[str]) -> comparisons.Comparison:
-    """Unless that finishes it, the other rows stay on the same prompts, and so keep the figures that were on show."""
+    """Unless the removal finishes the comparison, the other rows keep the same prompts, and so the same figures."""
     rest = comparison.without(drafts)
     if not rest.candidates:
         raise SpecvizError("A comparison needs at least one drafter.")

@@ -31,7 +31,7 @@ def precision_picker(service: Service) -> gr.Dropdown:
 
 
 def settings(service: Service, **own_defaults: Any) -> Fields:
-    """All but the target's precision, which stands by the models, and the device, which is the server's."""
+    """A control for each setting except the target's precision (shown beside the models) and the device."""
     own: dict[str, dict[str, Any]] = {name: {"value": value} for name, value in own_defaults.items()}
     if not service.limits.any_model:
         own["draft_quantization"] = {"choices": ["auto"]}
@@ -40,7 +40,7 @@ def settings(service: Service, **own_defaults: Any) -> Fields:
 
 
 def control(name: str, **own: Any) -> Any:
-    """Ranges are left to the request, whose messages name the setting."""
+    """Number boxes enforce no range: `Request` validates it, with a message that names the setting."""
     setting = SETTINGS[name]
     options = {"value": setting.default, "label": setting.label, "info": setting.hint or None, "min_width": 0} | own
     match setting.range:
@@ -57,5 +57,5 @@ def control(name: str, **own: Any) -> Any:
 
 
 def slot(name: str) -> None:
-    """For the tab's script to fill."""
+    """An empty element for the tab's script to fill."""
     gr.HTML(html_template=browser.BLANK, js_on_load=None, apply_default_css=False, elem_id=name)

@@ -1,4 +1,4 @@
-"""Hands a Gradio form to its tab's script (static/js/page/form.js), and reads the values that a job brings back."""
+"""Connects a Gradio form to its tab's script (static/js/page/form.js), and parses the values sent with a job."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -18,11 +18,14 @@ INTERNAL: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidde
 def connect(
     tab: str, fields: Fields, actions: dict[str, Sequence[Callable[..., Any]]], panel: gr.HTML
 ) -> dict[str, Values]:
-    """No event here goes to the server. `panel` is the tab's mounted script. Returns what it is told of each field."""
+    """Wires the form's events to `panel`, the tab's mounted script. They all run in the browser.
+
+    Returns a description of each field, for that script.
+    """
     controls, names, module = list(fields.values()), json.dumps(list(fields)), browser.imported("page/form.js")
     for action, triggers in {**actions, "change": [control.change for control in controls]}.items():
         values = f"Object.fromEntries({names}.map((name, index) => [name, values[index]]))"
-        script = f'async (...values) => {{ ({module}).heard("{tab}", "{action}", {values}); }}'
+        script = f'async (...values) => {{ ({module}).onFormEvent("{tab}", "{action}", {values}); }}'
         gr.on(triggers, None, controls, js=script, trigger_mode="multiple", **INTERNAL)
     script = f'async () => ({module}).updates("{tab}", {names})'
     panel.input(None, None, controls, js=script, trigger_mode="multiple", **INTERNAL)
@@ -30,7 +33,7 @@ def connect(
 
 
 def parse(fields: Fields, given: Values) -> Values:
-    """A value for each field and for nothing else, typed as a request takes it. Ranges are left to the request."""
+    """One value for each field, converted to the type that `Request` takes. `Request` validates the ranges."""
     values = {name: given.get(name, control.value) for name, control in fields.items()}
     for name, value in values.items():
         if isinstance(value, float) and value.is_integer():

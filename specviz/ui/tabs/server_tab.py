@@ -1,4 +1,4 @@
-"""The Your server tab: its form, and the servers that it may name."""
+"""The Your server tab: its form, its jobs, and its saved and recorded results."""
 
 import gradio as gr
 
@@ -34,13 +34,13 @@ def build(service: Service, own: OwnServers) -> Offer:
     panel = browser.mount("servers/server_tab.js", elem_id="sv-servers")
 
     def parse(given: Values, restarted: bool = False) -> tuple[list, Values]:
-        """The limits are read anew, since sharing the page makes it public after it has been built."""
+        """Reads the limits on each call, because `share` can make the app public after it has been built."""
         values, private = forms.parse(fields, given), service.limits.any_model
         servers = own.chosen(values, given.get("keys"), private, restarted)
         return servers, values | {"hardware": values.get("hardware", "") if private else own.hardware}
 
     def opened(question: Values) -> View:
-        """With `targets`, it is judged afresh by those."""
+        """If the question has `targets` (latency limits and cost), they replace the saved ones."""
         traffic = traffics.FORMAT.parse(uploaded(question["data"], service.limits))
         if isinstance(targets := question.get("targets"), dict):
             traffic.targets = live_servers.targets_in(targets)

@@ -1,4 +1,4 @@
-"""What the browser is sent. Every figure is worked out here, so that the JavaScript only draws.
+"""Views: the data that is sent to the browser. Every figure is computed here, so that the JavaScript only draws.
 
-A view holds the saved document's own parts, so the page can save a file without the server keeping anything.
+A view includes the parts of the saved file, so the page can save a result without the server storing anything.
 """

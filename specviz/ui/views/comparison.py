@@ -1,4 +1,4 @@
-"""A comparison as its tab is sent it: its event log, its state, its figures in words, and its races on request.
+"""The view of a comparison: its event log, its state, its formatted figures and, on request, its races.
 
 Large values are JSON strings, which Gradio sends again only if they change.
 """
@@ -36,12 +36,13 @@ def log_view(log: EventLog) -> View:
 
 
 def encoded(events: list[Event]) -> list[list[Any]]:
-    """[prompt, events as text] for each run on one prompt, so that the page can send only what one race needs."""
+    """[prompt, events as text] for each run of consecutive events on one prompt. The page can then send back only the
+    events that one race needs."""
     return [[prompt, ",".join(map(_json, group))] for prompt, group in groupby(events, lambda event: event.prompt)]
 
 
 def exported_view(comparison: Comparison, longest: int = MAX_NEW_TOKENS) -> View:
-    """With no race for an answer of more than `longest` tokens. A page that is passed on names no folder."""
+    """Omits races whose answer exceeds `longest` tokens, and the prompt file's folder, since exports get shared."""
     if source := comparison.source:
         comparison = replace(comparison, source=replace(source, name=PureWindowsPath(source.name).name))  # either slash
     playback, lengths = Playback(comparison), {row["draft"]: row["draft_length"] for row in report(comparison)["rows"]}
@@ -61,7 +62,7 @@ def race_views(playback: Playback, prompt: int, lengths: Mapping[str, Any]) -> d
 
 
 def state(comparison: Comparison) -> View:
-    """What is cheap enough to send with every batch of events, unlike the figures."""
+    """The part of the view that, unlike the figures, is cheap enough to send with every batch of events."""
     settings, setup = comparison.settings, comparison.setup
     target, prompts = PureWindowsPath(settings.target).name, counted(len(comparison.prompts), "prompt", "prompts")
     precision = f" ({setup.quantization})" if setup and setup.quantization != "none" else ""
@@ -82,7 +83,7 @@ def state(comparison: Comparison) -> View:
 
 
 def figures(comparison: Comparison, whole: bool = True) -> str:
-    """Only `whole` figures can be filtered by category, and have a decision for each row."""
+    """With `whole`, adds a report for each category and a decision for each row."""
     reports = slices(comparison) if whole else [report(comparison)]
     done, asked = reports[0]["prompts"], reports[0]["asked"]
     for each in reports:
@@ -118,7 +119,7 @@ def figures(comparison: Comparison, whole: bool = True) -> str:
 
 
 def _row_words(row: dict[str, Any], busy: bool) -> View:
-    """The ranking's cells. Those under `live` apply while the job runs, which only the page knows."""
+    """The text of a ranking row's cells. Those under `live` apply while the job runs, which only the page knows."""
     if row["error"]:
         return {}  # the page shows the error itself, which is too long to repeat for each draft length
     if not row["tokens_per_pass"]:

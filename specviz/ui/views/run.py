@@ -1,4 +1,4 @@
-"""A run, as the player is sent it."""
+"""The view of a run, for the player."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -25,7 +25,7 @@ def run_view(run: Run) -> View:
 
 
 def head(run: Run) -> View:
-    """The saved run, less its steps."""
+    """The saved run, without its steps."""
     return runs.FORMAT.document(replace(run, plain=Lane(), speculative=Lane()))
 
 
@@ -39,7 +39,7 @@ def _points(lane: Lane) -> list[dict[str, float | None]]:
 
 
 def reading(run: Run) -> View:
-    """All that changes as a run grows, other than its steps."""
+    """The run's analysis (verdict, figures and notes): everything but the steps that changes as the run grows."""
     tally, found = Tally.of(run.speculative.steps), gain.of_run(run)
     timed, clock = idle.shown(run)
     prompt_speed, answer_speed = metrics.prefill_and_decode_speeds(run) if clock == "measured" else (None, None)
@@ -73,16 +73,16 @@ def reading(run: Run) -> View:
 
 
 def _times(lane: Lane) -> View:
-    """What the page shows in place of a busy race's own times, which stay in its steps to be saved."""
+    """Times to display for a race that ran on a busy machine. Its steps keep the measured times, for saving."""
     seconds = [{"draft_seconds": step.draft_seconds, "target_seconds": step.target_seconds} for step in lane.steps]
     return {"seconds": seconds, "points": _points(lane)}
 
 
 def _end(lane: Lane) -> View:
-    """The saved lane, less its steps."""
-    return {name: held for name, held in formats.to_data(replace(lane, steps=[])).items() if name != "steps"}
+    """The saved lane, without its steps."""
+    return {name: value for name, value in formats.to_data(replace(lane, steps=[])).items() if name != "steps"}
 
 
 def titles() -> dict[str, str]:
-    """For the drafters that have no model to be named after."""
+    """Display names for the drafters that have no model name."""
     return {kind.name: kind.title for kind in drafters.NAMED}

@@ -1,4 +1,4 @@
-"""A traffic measurement, as its tab is sent it."""
+"""The view of a traffic measurement, for the Your server tab."""
 
 from specviz.analysis.traffic.report import as_csv, by_prompt_length, report, table
 from specviz.record import formats
@@ -12,7 +12,7 @@ def traffic_view(traffic: Traffic) -> View:
 
 
 def exported_view(traffic: Traffic) -> View:
-    """Without the file, which may hold the prompts."""
+    """Leaves out the saved file, which may contain the prompts."""
     figures = report(traffic)
     drawn = {"table": table(figures), "by_prompt_length": by_prompt_length(figures), "csv": as_csv(figures)}
     extendable = bool(traffic.conversations and traffic.rounds) and len(traffic.before_sitting().servers) < MOST_SERVERS

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Form, heard, updates } from "../../../specviz/ui/static/js/page/form.js";
+import { Form, onFormEvent, updates } from "../../../specviz/ui/static/js/page/form.js";
 
 const FIELDS = {
   prompt: { label: "Prompt", value: "a", type: "text", choices: null },
@@ -18,8 +18,8 @@ test("a link's text becomes each field's type, and what a field cannot hold is n
 });
 
 test("a press that comes before the script is ready is not lost", () => {
-  heard("two", "race", { prompt: "early" });
-  heard("two", "change", { prompt: "early" });
+  onFormEvent("two", "race", { prompt: "early" });
+  onFormEvent("two", "change", { prompt: "early" });
   const raced = [];
   new Form("two", FIELDS, () => {}).listen({ race: ({ prompt }) => raced.push(prompt) });
   assert.deepEqual(raced, ["early"]);

@@ -4,7 +4,7 @@ import { columnsOf } from "../../../specviz/ui/static/js/player/pass_columns.js"
 import { step } from "../fixtures.js";
 
 const kept = (letters) => [...letters].map((letter) => [letter, "accepted"]);
-const pairs = ({ columns }) => columns.map(({ guess = "-", answer = "-" }) => guess + answer).join(" ");
+const pairs = ({ columns }) => columns.map(({ draft = "-", answer = "-" }) => draft + answer).join(" ");
 
 test("a miss stands over its correction, and what follows it has no answer", () => {
   const { tokens } = step(...kept("a"), ["x", "rejected"], ["y", "discarded"], ["b", "correction"]);
@@ -18,7 +18,7 @@ test("a bonus has a column with no guess", () => {
 test("of a long pass the miss is shown, and the guesses before it become text", () => {
   const { tokens } = step(...kept("abcde"), ["x", "rejected"], ["y", "discarded"], ["f", "correction"]);
   const found = columnsOf(tokens, 3);
-  assert.deepEqual([found.before, pairs(found), found.guesses], ["abc", "dd ee xf", 7]);
+  assert.deepEqual([found.before, pairs(found), found.drafted], ["abc", "dd ee xf", 7]);
 });
 
 test("a guess that lenience kept stands over what the big model preferred", () => {

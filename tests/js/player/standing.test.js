@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Race } from "../../../specviz/ui/static/js/player/race.js";
 import { runnerUp, standing } from "../../../specviz/ui/static/js/player/standing.js";
-import { strides } from "../../../specviz/ui/static/js/player/tracks.js";
+import { passBlocks } from "../../../specviz/ui/static/js/player/tracks.js";
 
 /** The plain lane writes five tokens, one a second. The other's passes are [time, tokens so far]. */
 function race(passes, stop = "length", difference = null) {
@@ -43,5 +43,5 @@ test("only lanes that finished the same distance have a runner-up", () => {
 });
 
 test("a stride is as long as the tokens that its pass gained", () => {
-  assert.equal(strides([{ tokens: 5, gained: 3 }], 75), "M2 0h2.75v1h-2.75z");
+  assert.equal(passBlocks([{ tokens: 5, gained: 3 }], 75), "M2 0h2.75v1h-2.75z");
 });

@@ -1,4 +1,4 @@
-// One prompt of a comparison: any drafter's race on it in the player, and its text once for each drafter.
+// One prompt of a comparison in detail: a drafter's race in the player, and the answer marked up for each drafter.
 
 import { button, el, fill, reveal } from "../lib/dom.js";
 import { whole } from "../lib/figures.js";
@@ -12,8 +12,8 @@ import { marksOf } from "./drafter_marks.js";
  * @typedef {(log: string, lengths: Record<string, unknown>) => Promise<Record<string, any>>} Fetch  run views, by drafter
  */
 
-const SETTLE_MS = 150; // a slider that is being dragged asks for one race, not sixteen
-const LONGEST_CATEGORY = 100; // as analysis/evidence.py names them
+const SETTLE_MS = 150; // debounce, so that dragging the slider fetches one race and not sixteen
+const LONGEST_CATEGORY = 100; // LONGEST_NAME in analysis/comparison/evidence.py
 
 export class CloserLook {
   #pickers = ["Prompt to play", "Prompt to look at"].map((label) => el("select", { "aria-label": label }));
@@ -42,11 +42,11 @@ export class CloserLook {
   #player = null;
   /** The drafter in the player. @type {string | null} */
   #playing = null;
-  /** The run view that it holds. @type {unknown} */
+  /** The run view that is loaded in the player. @type {unknown} */
   #loaded = null;
   #prompt = 0;
   #listed = "";
-  #turn = 0;
+  #turn = 0; // counts requests, so that a stale reply is ignored
   #timer = 0;
   /** @type {{key: string, views: Promise<Record<string, any>>} | null} */
   #fetched = null;
@@ -71,7 +71,7 @@ export class CloserLook {
     fill(this.#stack);
   }
 
-  /** @param {string} draft @param {string} [category]  plays its first prompt */
+  /** @param {string} draft @param {string} [category]  if given, plays that category's first prompt */
   async play(draft, category) {
     if (category !== undefined) this.#prompt = this.#promptsIn(category)[0] ?? this.#prompt;
     this.#playing = draft;
@@ -79,7 +79,7 @@ export class CloserLook {
     await this.#show(true);
   }
 
-  /** The length, the category or the drafters have changed. */
+  /** Call this when the draft length, the category or the drafters change. */
   follow() {
     if (this.#playing && this.#view.choice.removed.has(this.#playing)) this.#stop();
     clearTimeout(this.#timer);
@@ -92,7 +92,7 @@ export class CloserLook {
     return this.#texts;
   }
 
-  get #isReading() {
+  get #areTextsShown() {
     return this.#texts.checkVisibility();
   }
 
@@ -132,7 +132,7 @@ export class CloserLook {
 
   /** @param {Compared} compared */
   #races(compared) {
-    const rows = compared.rows(this.#view.choice).filter((row) => this.#isReading || row.draft === this.#playing);
+    const rows = compared.rows(this.#view.choice).filter((row) => this.#areTextsShown || row.draft === this.#playing);
     const lengths = Object.fromEntries(rows.map((row) => [row.draft, row.draft_length]));
     if (compared.races || !this.#fetch) return JSON.parse(compared.races?.[this.#prompt] ?? "{}");
     const log = compared.logOf(this.#prompt);
@@ -141,7 +141,7 @@ export class CloserLook {
     return this.#fetched.views;
   }
 
-  /** Of several calls, the last one is shown. @param {boolean} [afresh]  plays from the start, even what is playing */
+  /** If calls overlap, only the latest is drawn. @param {boolean} [afresh]  restarts even a race that is playing */
   async #show(afresh = false) {
     const { compared } = this.#view;
     if (!compared) return;
@@ -150,7 +150,7 @@ export class CloserLook {
     try {
       const views = await this.#races(compared);
       if (turn !== this.#turn || compared !== this.#view.compared) return;
-      if (this.#isReading) this.#drawTexts(compared, views);
+      if (this.#areTextsShown) this.#drawTexts(compared, views);
       if (this.#playing) this.#drawRace(compared, this.#playing, views[this.#playing], afresh);
     } catch (error) {
       if (turn !== this.#turn) return;

@@ -1,10 +1,9 @@
-// The Compare drafts tab around its form: drafters, prompts, files and the live comparison, all feeding one view.
+// Mounts the Compare drafts tab: its pickers, examples, file buttons and comparison view.
 
 import { el, fill } from "../lib/dom.js";
+import { examples, foldButton } from "../page/buttons.js";
 import { changedSettings } from "../page/changed_settings.js";
 import { inAddress, linkedView } from "../page/copy_link.js";
-import { examples } from "../page/examples.js";
-import { folder } from "../page/fold.js";
 import { isFreshVisit } from "../page/memory.js";
 import { yourRuns } from "../page/your_runs.js";
 import { saving } from "./saving.js";
@@ -33,7 +32,11 @@ export async function mount(root, host) {
   const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
   const slot = (/** @type {string} */ name) => byId(`sv-compare-${name}`).querySelector(".sv");
   const files = saving(host, results, view, status);
-  const more = [folder("More settings", byId("sv-compare-settings")), folder("Save or open", files), yourRuns(results)];
+  const more = [
+    foldButton("More settings", byId("sv-compare-settings")),
+    foldButton("Save or open", files),
+    yourRuns(results),
+  ];
   fill(slot("drafters"), workspace.drafters.node);
   fill(slot("prompts"), workspace.prompts.node);
   fill(slot("history"), workspace.history.node);

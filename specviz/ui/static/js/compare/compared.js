@@ -1,4 +1,4 @@
-// A comparison as the server describes it (see ui/views/comparison.py), and the part of it that a reader has chosen.
+// Wraps a comparison's view from ui/views/comparison.py, and filters it by the visitor's `Choice`.
 
 /**
  * @typedef {{verdict: string, caveats: string[], savings: string | null, draft: string | null, recipes: Recipe[], so_far?: string[]}} Advice
@@ -7,7 +7,7 @@
  * @typedef {Advice & Record<string, any> & {rows: Row[], category: string | null}} Slice  see analysis/comparison/report.py
  * @typedef {[prompt: number | null, text: string]} Events  opaque: only Python reads the text
  * @typedef {{header: string, prompts: string, events: Events[], state: any, figures: string, races?: Record<string, string>}} View
- * @typedef {{category: string | null, length: number | null, removed: Set<string>}} Choice  a null length is each row's own
+ * @typedef {{category: string | null, length: number | null, removed: Set<string>}} Choice  null length: each row's own
  */
 
 export class Compared {
@@ -20,13 +20,13 @@ export class Compared {
   constructor(view) {
     /** @type {{prompt: string, category?: string, messages?: object[]}[]} */
     this.prompts = JSON.parse(view.prompts);
-    /** Only an exported page has these, by prompt, and it has no events. Elsewhere the server is asked. */
+    /** Run views by prompt. Only an exported page has them (and no events); the app fetches them from the server. */
     this.races = view.races;
     this.#view = view;
     this.take(view);
   }
 
-  /** A later view of the same comparison. @param {View} view */
+  /** Updates this from a newer view of the same comparison. @param {View} view */
   take(view) {
     if (view.figures !== this.#figures) this.figures = JSON.parse(view.figures);
     [this.#view, this.#figures] = [view, view.figures];
@@ -40,7 +40,7 @@ export class Compared {
     return this.figures.slices[0];
   }
 
-  /** In the order in which they were chosen. @returns {string[]} */
+  /** The drafters' names, in the order in which they were chosen. @returns {string[]} */
   get drafts() {
     return this.state.drafts;
   }
@@ -55,14 +55,20 @@ export class Compared {
     return this.figures.slices.find((slice) => slice.category === category) ?? this.whole;
   }
 
-  /** Best first at their own lengths: the slider moves figures, and never rows. @param {Choice} choice @returns {Row[]} */
+  /**
+   * Ranked best first at each row's own draft length. Choosing a length changes the figures, but not the order.
+   * @param {Choice} choice @returns {Row[]}
+   */
   rows(choice) {
     const { length, removed } = choice;
     const left = this.slice(choice).rows.filter((row) => !removed.has(row.draft));
     return length === null ? left : left.map((row) => ({ ...row, ...row.by_length[length] }));
   }
 
-  /** Null while it is being measured, if the best row was removed. @param {Choice} choice @returns {Advice | null} */
+  /**
+   * The decision among the drafters not removed. Null if the best was removed while measuring is under way.
+   * @param {Choice} choice @returns {Advice | null}
+   */
   advice(choice) {
     const slice = this.slice(choice);
     const draft = slice.preference.find((/** @type {string} */ name) => !choice.removed.has(name));
@@ -79,7 +85,7 @@ export class Compared {
     return `${this.#view.header.slice(0, -1)},"prompts":${prompts},"events":[${events.map(([, text]) => text)}]}`;
   }
 
-  /** Only the part of it that one prompt's races need, since the whole may take megabytes. @param {number} index */
+  /** The part of the log that one prompt's races need. The whole log can be megabytes. @param {number} index */
   logOf(index) {
     const prompts = [...Array(index).fill({ prompt: "" }), this.prompts[index]];
     const events = this.#view.events.filter(([prompt]) => prompt === null || prompt === index);

@@ -1,4 +1,4 @@
-// A comparison on show, in the tab or in an exported page: the decision, the ranking, and the rest one click away.
+// Displays a comparison, in the tab or in an exported page: the decision, the ranking and the detail panels.
 
 import { button, choices, el, fill } from "../lib/dom.js";
 import { whole } from "../lib/figures.js";
@@ -20,7 +20,7 @@ export class ComparisonView {
   choice = { category: null, length: null, removed: new Set() };
   #origin = "";
   #live = false;
-  /** Drafters whose scores are on their way. @type {string[]} */
+  /** Drafters that are still being scored. @type {string[]} */
   awaited = [];
   /** @type {string | null} */
   #detail = null;
@@ -48,7 +48,7 @@ export class ComparisonView {
    * @param {object} [hooks]  an exported page has none
    * @param {import("./closer_look.js").Fetch} [hooks.fetchRaces]
    * @param {(draft: string, wanted: boolean) => void} [hooks.ontoggle]  a row was removed or restored
-   * @param {() => (() => void) | null} [hooks.carryOn]  a way to finish the comparison on show, if there is one
+   * @param {() => (() => void) | null} [hooks.carryOn]  returns a function that resumes the comparison, if it can be
    */
   constructor(hooks = {}) {
     this.#hooks = hooks;
@@ -73,25 +73,25 @@ export class ComparisonView {
     this.grew(origin, live);
   }
 
-  /** The same comparison has more results, or has ended. @param {string} origin @param {boolean} live */
+  /** Call this when the comparison has more results, or has ended. @param {string} origin @param {boolean} live */
   grew(origin, live) {
     [this.#origin, this.#live] = [origin, live];
     this.#draw();
   }
 
-  /** Hides the rows of other drafters, if that leaves any. @param {string[]} drafts */
+  /** Hides the rows of all other drafters, unless that would hide every row. @param {string[]} drafts */
   keepOnly(drafts) {
     const own = this.compared?.drafts ?? [];
     const removed = own.filter((draft) => !drafts.includes(draft));
     if (removed.length < own.length) this.#choose({ removed: new Set(removed) });
   }
 
-  /** Those of the comparison that have not been removed. */
+  /** The comparison's drafters that have not been removed. */
   get drafts() {
     return this.compared?.drafts.filter((draft) => !this.choice.removed.has(draft)) ?? [];
   }
 
-  /** @param {string[]} drafts  each gets a row that says so */
+  /** @param {string[]} drafts  drafters being scored; each gets a placeholder row */
   expect(drafts) {
     this.awaited = drafts;
     this.#draw();
@@ -176,7 +176,7 @@ export class ComparisonView {
     const { slices, words } = compared.figures;
     const option = (/** @type {import("./compared.js").Slice} */ slice) =>
       el("option", { value: slice.category ?? "" }, `${slice.category ?? "All"} (${whole(slice.prompts)})`);
-    // While it grows it has figures only for the whole, and the category waits for the rest.
+    // A running comparison has no per-category figures, so keep the selected category until it ends.
     if (!this.#live || category === null) {
       fill(this.#categories, slices.map(option)).value = category ?? "";
       this.#filter.hidden = slices.length < 2;

@@ -27,7 +27,7 @@ export class ComparisonCharts {
     this.#play = play;
   }
 
-  /** They are made when first asked for, since Plotly is a large download. */
+  /** The charts are created on first use, since Plotly is a large download. */
   drawn() {
     if (!this.#charts.length) {
       const onclick = (/** @type {any} */ { data }) => data.meta && this.#play(data.meta[0]);
@@ -121,7 +121,7 @@ export class ComparisonCharts {
     };
   }
 
-  /** Speed-up is height over width exactly, however seldom a drafter drafts. So its contours are rays. */
+  /** Speed-up is exactly y / x, however seldom a drafter drafts, so its contours are lines through the origin. */
   #tradeOff() {
     const rows = this.#rows();
     const right = 1.15 * Math.max(1.5, ...rows.map((row) => row.step_cost));

@@ -1,4 +1,4 @@
-// The tables and settings that are one click from the ranking.
+// The detail panels below the ranking: by category, all figures, and settings for serving engines.
 
 import { choices, copyButton, el, fill, table } from "../lib/dom.js";
 import { fixed, times, timesOrSlowdown, whole } from "../lib/figures.js";
@@ -52,7 +52,10 @@ export function byCategory(compared, choice, play) {
   );
 }
 
-/** A drafter to a column, as there are more figures than drafters. @param {Compared} compared @param {Choice} choice */
+/**
+ * One column for each drafter, as there are more figures than drafters.
+ * @param {Compared} compared @param {Choice} choice
+ */
 export function allFigures(compared, choice) {
   const rows = compared.rows({ ...choice, length: null }).filter((row) => row.cells.length);
   const lines = compared.figures.columns.map((column, at) =>

@@ -1,9 +1,12 @@
-// How a drafter is named and coloured, alike in every table and chart.
+// How a drafter is named and coloured, the same way in every table and chart.
 
 import { el } from "../lib/dom.js";
 import { HYBRID, shortName } from "../lib/format.js";
 
-/** A model goes by the last part of its name, unless another shares it. @param {string} draft @param {string[]} all @param {Record<string, string>} titles */
+/**
+ * The last part of a model's name, or the full name if another model has the same last part.
+ * @param {string} draft @param {string[]} all @param {Record<string, string>} titles
+ */
 export function drafterName(draft, all, titles) {
   const twins = all.filter((other) => other !== draft && shortName(other) === shortName(draft));
   return twins.length ? draft : shortName(draft, titles);
@@ -17,7 +20,10 @@ export function marksOf(compared, draft) {
   return { name, colour, place, key };
 }
 
-/** For a sentence of the server's, which spells models out in full. @param {import("./compared.js").Compared} compared @param {string} sentence */
+/**
+ * Shortens the full model names in a sentence from the server.
+ * @param {import("./compared.js").Compared} compared @param {string} sentence
+ */
 export function withShortNames(compared, sentence) {
   const models = compared.drafts.map((draft) => (draft.startsWith(HYBRID) ? draft.slice(HYBRID.length) : draft));
   const longestFirst = models.toSorted((a, b) => b.length - a.length).filter((model) => model.includes("/"));

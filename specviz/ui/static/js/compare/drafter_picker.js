@@ -1,7 +1,7 @@
-// The drafters of a comparison: a box to tick for each and, on one's own machine, a way to add any other.
+// The drafters of a comparison: a checkbox for each and, on a private server, a way to add any other.
 
 import { button, el, fill } from "../lib/dom.js";
-import { folder } from "../page/fold.js";
+import { foldButton } from "../page/buttons.js";
 import { recall, remember } from "../page/memory.js";
 import { drafterName } from "./drafter_marks.js";
 
@@ -9,9 +9,9 @@ import { drafterName } from "./drafter_marks.js";
  * @typedef {object} Offered
  * @property {string[]} listed
  * @property {string[]} ticked
- * @property {Record<string, string>} titles  of those that have no model
+ * @property {Record<string, string>} titles  display names of the drafters that have no model
  * @property {number} most  in one comparison
- * @property {string[] | null} precisions  null where only those listed may be used
+ * @property {string[] | null} precisions  null on a public server, which allows only the listed drafters
  */
 
 const MEMORY = "compare drafters";
@@ -27,7 +27,7 @@ export class DrafterPicker {
   #onrefuse;
 
   /**
-   * @param {Offered} offered @param {() => void} onchange  called for the visitor's changes alone
+   * @param {Offered} offered @param {() => void} onchange  called only for changes that the visitor makes
    * @param {(reason: string) => void} onrefuse  called instead, for a drafter past the limit
    */
   constructor(offered, onchange, onrefuse) {
@@ -42,7 +42,7 @@ export class DrafterPicker {
       "fieldset.sv-drafters",
       el("legend", "Drafters"),
       this.#boxes,
-      another && [folder("Another", another), another],
+      another && [foldButton("Another", another), another],
     );
     this.set(kept?.ticked ?? offered.ticked);
   }
@@ -63,7 +63,10 @@ export class DrafterPicker {
     remember(MEMORY, { listed: this.#listed, ticked });
   }
 
-  /** Asking the server would stop the comparison under way, only to be refused. @param {string} draft */
+  /**
+   * Checks the limit here, because a request would stop the running comparison and then be refused.
+   * @param {string} draft
+   */
   #refuses(draft) {
     const { most } = this.#offered;
     const isPast = new Set([...this.ticked, draft]).size > most;

@@ -1,14 +1,14 @@
-// A log whose answers suffix decoding starts from. It goes with each job, as the server keeps nothing.
+// Picks a log of earlier answers for suffix decoding. It is sent with each job, because the server stores nothing.
 
 import { button, el, fill } from "../lib/dom.js";
 import { counted } from "../lib/figures.js";
 import { newId, recall, remember } from "../page/memory.js";
 import * as savedRuns from "../page/saved_runs.js";
-import { readingControls } from "./reading_controls.js";
+import { parsingControls } from "./prompt_picker.js";
 
 /** @typedef {{name: string, data: string, column?: string, encoding?: string}} Log */
 
-// A log is too large for the tab's memory, so the latest is stored beside the runs and the tab remembers its id.
+// A log is too large for sessionStorage, so it goes in IndexedDB with the saved runs, and only its id is remembered.
 const KIND = "history";
 
 export class HistoryPicker {
@@ -16,7 +16,7 @@ export class HistoryPicker {
   file;
   #chosen = el("span.sv-choices");
   #unread = el(".sv-unread-log");
-  #turn = 0;
+  #turn = 0; // counts requests, so that a stale reply is ignored
   #host;
 
   /** @param {import("../page/host.js").Host} host */
@@ -27,7 +27,7 @@ export class HistoryPicker {
     this.node = el("div", el(".sv-choices", label, open, this.#chosen), this.#unread);
   }
 
-  /** Returns to the log that was open before a reload. */
+  /** Restores the log that was open before a reload. */
   async restore() {
     const id = recall(KIND);
     const kept = id && (await savedRuns.load(id).catch(() => null));
@@ -40,16 +40,16 @@ export class HistoryPicker {
     const alert = (/** @type {string} */ text) => el("p.sv-error", { role: "alert" }, text);
     try {
       const file = await source;
-      const reading = await this.#host.ask("history", { file });
+      const parsed = await this.#host.ask("history", { file });
       if (turn !== this.#turn) return;
-      if (reading.fault) {
-        const controls = readingControls(file, reading, ({ target }) =>
+      if (parsed.fault) {
+        const controls = parsingControls(file, parsed, ({ target }) =>
           this.#open({ ...file, [target.name]: target.value }),
         );
-        fill(this.#unread, alert(reading.fault), el(".sv-picker", controls));
+        fill(this.#unread, alert(parsed.fault), el(".sv-picker", controls));
         return;
       }
-      const title = `${counted(reading.answers, "answer")} from ${file.name}`;
+      const title = `${counted(parsed.answers, "answer")} from ${file.name}`;
       this.#use(file, title);
       await store(file, title).catch(() => fill(this.#unread, "This browser would not keep the log past a reload."));
     } catch (error) {

@@ -1,4 +1,4 @@
-// A comparison as it is streamed: see ui/server/live_comparison.py.
+// Receives a streamed comparison: see ui/server/live_comparison.py.
 
 import { Compared } from "./compared.js";
 import { marksOf, withShortNames } from "./drafter_marks.js";
@@ -21,14 +21,17 @@ export function describe(compared) {
  * @param {object} values @param {import("./comparison.js").ComparisonView} view
  * @param {(compared: Compared, live: boolean) => void} show
  * @param {(text: string) => void} note
- * @param {number} known  how many of its prompts are already on show: until it has as many, it does not take over
+ * @param {number} known  how many prompts are already displayed; the stream is not shown until it has as many
  * @returns {import("../page/results.js").Live}
  */
 export function liveComparison(values, view, show, note, known) {
   /** @type {Compared} */
   let compared;
 
-  /** Figures lag behind a stream, and a stop cuts off the last. With the server away, those that came still hold. */
+  /**
+   * Fetches final figures after a stop, because streamed figures lag behind the events. If the server is unreachable,
+   * the last ones stay.
+   */
   async function refigure() {
     const fresh = await askAbout("comparison", compared.log()).catch(() => null);
     if (!fresh) return;

@@ -3,7 +3,6 @@
 import { button, el, fill, table } from "../lib/dom.js";
 import { counted, whole } from "../lib/figures.js";
 import { recall, remember } from "../page/memory.js";
-import { readingControls } from "./reading_controls.js";
 
 /**
  * @typedef {Partial<Record<"suite" | "text" | "name" | "data" | "column" | "encoding" | "limit", string>>} Choice
@@ -18,7 +17,7 @@ export class PromptPicker {
   isCompared = false;
   /** @type {Promise<Choice>} */
   choice = Promise.resolve({});
-  #reading = el(".sv-as-read");
+  #preview = el(".sv-as-read");
   #pasted = el("textarea", { rows: 1, dir: "auto" });
   /** What was in the paste box when other prompts were chosen. */
   #replaced = "";
@@ -29,7 +28,7 @@ export class PromptPicker {
     button("Undo", () => this.#paste(this.#replaced)),
   );
   #suites;
-  #turn = 0;
+  #turn = 0; // counts requests, so that a stale reply is ignored
   #timer = 0;
   #isListed = false;
   #host;
@@ -51,9 +50,9 @@ export class PromptPicker {
       el("label.sv-wide", "Or paste your own, one a line", this.#pasted),
       host.fileButton("Or open a file", (file) => this.#choose(file)),
     );
-    this.node = el("div", row, this.#undo, this.#reading);
+    this.node = el("div", row, this.#undo, this.#preview);
     const kept = recall(this.#memory);
-    /** Whether a choice came back from before a reload. A large file does not. */
+    /** Whether a choice was restored after a reload. A large file cannot be. */
     this.restored = kept !== null;
     if (kept && !kept.name) this.#pasted.value = kept.text ?? "";
     this.isCompared = this.restored && recall(`${this.#memory} compared`);
@@ -66,7 +65,7 @@ export class PromptPicker {
     remember(`${this.#memory} compared`, isCompared);
   }
 
-  /** Those of a saved comparison. @param {object[]} prompts */
+  /** Selects the prompts of a saved comparison. @param {object[]} prompts */
   adopt(prompts) {
     this.#choose({ text: JSON.stringify(prompts), name: "the comparison" }, 0, true);
   }
@@ -77,60 +76,60 @@ export class PromptPicker {
     if (this.#pasted.value !== text) this.#pasted.value = text;
   }
 
-  /** The paste box holds text only while that is what will run. @param {Choice | Promise<Choice>} source */
+  /** Choosing a suite or a file empties the paste box, with an Undo. @param {Choice | Promise<Choice>} source */
   #choose(source, delay = 0, isCompared = false, isPasted = "text" in source && !source.name) {
     if (isPasted) this.#replaced = "";
     else if (this.#pasted.value.trim()) [this.#replaced, this.#pasted.value] = [this.#pasted.value, ""];
     this.#undo.hidden = !this.#replaced;
     const turn = ++this.#turn;
     this.markCompared(isCompared);
-    this.choice = Promise.resolve(source); // a file that cannot be read is never stood in for by the last choice
+    this.choice = Promise.resolve(source); // an unreadable file must fail the job, not reuse the last choice
     this.#suites.value = "suite" in source ? source.suite : "";
     const show = async () => {
       try {
         const choice = await this.choice;
         if (turn !== this.#turn) return;
         remember(this.#memory, choice);
-        const reading = await this.#host.ask("prompts", { choice });
-        if (turn === this.#turn) this.#draw(choice, reading);
+        const parsed = await this.#host.ask("prompts", { choice });
+        if (turn === this.#turn) this.#draw(choice, parsed);
       } catch (error) {
         const retry = button("Try again", show);
         const failure = el(".sv-error", { role: "alert" }, el("span", /** @type {Error} */ (error).message), retry);
-        if (turn === this.#turn) fill(this.#reading, failure);
+        if (turn === this.#turn) fill(this.#preview, failure);
       }
     };
     clearTimeout(this.#timer);
     this.#timer = setTimeout(show, delay);
   }
 
-  /** @param {Choice} choice @param {any} reading */
-  #draw(choice, reading) {
-    const focused = this.#reading.contains(document.activeElement) && document.activeElement?.getAttribute("name");
-    const controls = el(".sv-picker", this.#controls(choice, reading));
-    if (reading.fault) fill(this.#reading, el("p.sv-error", { role: "alert" }, reading.fault), controls);
+  /** @param {Choice} choice @param {any} parsed */
+  #draw(choice, parsed) {
+    const focused = this.#preview.contains(document.activeElement) && document.activeElement?.getAttribute("name");
+    const controls = el(".sv-picker", this.#controls(choice, parsed));
+    if (parsed.fault) fill(this.#preview, el("p.sv-error", { role: "alert" }, parsed.fault), controls);
     else {
-      const { count, most, notes } = reading;
+      const { count, most, notes } = parsed;
       const over = count > most && `This server compares up to ${whole(most)}: set “Use at most”.`;
-      const told = [over, ...notes].filter(Boolean).join(" ");
-      fill(this.#reading, this.#list(choice, reading), told && el("p.sv-notes", told), controls);
+      const remarks = [over, ...notes].filter(Boolean).join(" ");
+      fill(this.#preview, this.#list(choice, parsed), remarks && el("p.sv-notes", remarks), controls);
     }
-    if (focused) this.#reading.querySelector(`[name=${focused}]`)?.focus();
+    if (focused) this.#preview.querySelector(`[name=${focused}]`)?.focus();
   }
 
-  /** @param {Choice} choice @param {any} reading */
-  #controls(choice, reading) {
+  /** @param {Choice} choice @param {any} parsed */
+  #controls(choice, parsed) {
     const change = (/** @type {{target: HTMLInputElement}} */ { target }) =>
       this.#choose({ ...choice, [target.name]: target.value });
     const limit = { type: "text", inputmode: "numeric", name: "limit", size: 5, placeholder: "all", onchange: change };
     const isOwn = !choice.suite && !(choice.text && choice.name);
     return [
-      isOwn && readingControls(choice, reading, change),
-      (reading.in_file > 6 || choice.limit) &&
+      isOwn && parsingControls(choice, parsed, change),
+      (parsed.in_file > 6 || choice.limit) &&
         el("label", "Use at most", el("input", { ...limit, value: choice.limit })),
     ];
   }
 
-  /** @param {Choice} choice @param {{count: number, in_file: number, conversations: number, first: Listed[]}} reading */
+  /** @param {Choice} choice @param {{count: number, in_file: number, conversations: number, first: Listed[]}} parsed */
   #list(choice, { count, in_file: inFile, conversations, first }) {
     const turn = (/** @type {Turn} */ [role, text, more]) =>
       el(
@@ -159,4 +158,26 @@ export class PromptPicker {
     });
     return list;
   }
+}
+
+/**
+ * Column and encoding selectors for an uploaded file: see `unreadable` in ui/server/prompt_choice.py.
+ * @param {{column?: string, encoding?: string}} choice
+ * @param {{columns?: string[], encodings?: string[], settled_by?: string | null}} parsed
+ * @param {(event: {target: HTMLInputElement}) => void} onchange
+ */
+export function parsingControls(choice, { columns = [], encodings = [], settled_by: settledBy }, onchange) {
+  /** @param {"column" | "encoding"} name @param {string} label @param {string[]} values @param {string} unset */
+  const select = (name, label, values, unset) => {
+    const chosen = choice[name] ?? "";
+    const options = [...new Set(["", chosen, ...values])].map((value) =>
+      el("option", { value, selected: value === chosen }, value || unset),
+    );
+    return el("label", label, el("select", { name, onchange }, options));
+  };
+  return [
+    (columns.length > 1 || choice.column || (settledBy && columns.length > 0)) &&
+      select("column", "Column", columns, "automatic"),
+    (choice.encoding || settledBy === "encoding") && select("encoding", "Encoding", encodings, "utf-8"),
+  ];
 }

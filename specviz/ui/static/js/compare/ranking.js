@@ -1,4 +1,4 @@
-// The one table: a row for each drafter, with its speed-up and interval drawn on a shared scale.
+// The ranking table: a row for each drafter, with its speed-up and interval drawn on a shared scale.
 
 import { button, el, fill } from "../lib/dom.js";
 import { hint } from "../lib/terms.js";
@@ -55,12 +55,12 @@ export class Ranking {
    * @param {{live: boolean, awaited: [draft: string, name: string][]}} state  `awaited` have been ticked, and have no row yet
    */
   draw(compared, rows, { live, awaited }) {
-    // Rows that were replaced between a press and its release would lose the click.
+    // Redraw only on a change: replacing a row between mousedown and mouseup would lose the click.
     const drawn = JSON.stringify([rows.map(({ advice, by_length, ...rest }) => rest), live, awaited, compared.drafts]);
     if (drawn === this.#drawn) return;
     this.#drawn = drawn;
     const ends = rows.flatMap((row) => [row.speedup ?? 1, ...(row.speedup_interval ?? [])]);
-    // Few prompts give a vast interval, which would squeeze every estimate into a corner.
+    // Cap the scale: few prompts give a very wide interval, which would crowd all the estimates together.
     const scale = [
       Math.min(0.8, ...ends),
       Math.min(Math.max(1.5, ...ends), 2 * Math.max(1, ...rows.map((row) => row.speedup))),
@@ -109,7 +109,7 @@ export class Ranking {
 /** @param {string} tone @param {string} text */
 const absent = (tone, text) => el(`td.sv-absent.${tone}`, { colspan: HEADINGS.length }, text);
 
-/** Answers from a server give a score, and no times. @param {Row} row @param {any} words */
+/** For a row with no speed-up. Answers from a server give a score, but no times. @param {Row} row @param {any} words */
 const withoutSpeed = ({ error, tokens_per_pass: tokens }, words) =>
   error ? absent("is-bad", error) : absent(tokens ? "sv-untimed" : "sv-quiet", words.absent);
 

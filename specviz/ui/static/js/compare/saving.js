@@ -1,20 +1,23 @@
-// Ways for the comparison on show to leave the page, less any drafters that were removed, and for another to come in.
+// Buttons to link to, export, download and open a comparison. Removed drafters are left out.
 
 import { button, el } from "../lib/dom.js";
 import { download, toBase64 } from "../page/bytes.js";
-import { addressWith, copyLink, holding } from "../page/copy_link.js";
+import { addressWith, copyLink, linkContaining } from "../page/copy_link.js";
 import { ask } from "../page/server.js";
 
 const FILE = "specviz-comparison.json";
 const AS_KEPT =
   "This is the browser’s own copy, with every drafter. Both “Open a comparison” and specviz replay open it.";
 
-/** The server keeps nothing, so a question about a comparison brings its events. @param {string} what @param {string} log */
+/**
+ * The server stores nothing, so every question about a comparison includes its event log.
+ * @param {string} what @param {string} log
+ */
 export const askAbout = async (what, log, details = {}) =>
   ask(what, { data: await toBase64(new Blob([log])), ...details });
 
 /**
- * Python makes the saved file. If it cannot be reached, the log is downloaded, so that nothing is lost.
+ * The server builds the saved file. If that fails, the event log is downloaded instead, so that nothing is lost.
  * @param {string} log @param {import("../page/status.js").Status} status
  */
 export async function downloadSaved(log, status, details = {}) {
@@ -47,12 +50,15 @@ export function saving(host, results, view, status) {
     const comparison = await askAbout("comparison_export", log, { removed: removed() });
     download("specviz-comparison.html", await host.offlinePage({ comparison, origin }));
   });
-  /** Without its races' steps it keeps every figure, and they are rebuilt from the scores. @param {string} log */
+  /**
+   * If the link is too long, it omits the races' steps. The figures stay, and races are rebuilt from the scores.
+   * @param {string} log
+   */
   async function link(log) {
     const [recording, details] = [results.source?.recording, { removed: removed() }];
     if (recording && !view.choice.removed.size) return { link: addressWith({ tab: "compare", comparison: recording }) };
     const linkTo = async (/** @type {string} */ what) =>
-      holding(addressWith({ tab: "compare" }), "comparison", await askAbout(what, log, details));
+      linkContaining(addressWith({ tab: "compare" }), "comparison", await askAbout(what, log, details));
     const whole = await linkTo("comparison_file");
     if (whole) return { link: whole };
     const lacks =

@@ -1,4 +1,4 @@
-// What each model would take, read from its config before anything is downloaded.
+// Each model's size and memory needs, read from its config before anything is downloaded.
 
 import { button, el, fill, table } from "../lib/dom.js";
 import { gigabytes, millions } from "../lib/figures.js";
@@ -17,11 +17,11 @@ import { jobs } from "../page/jobs.js";
 export class Sizes {
   node = el(".sv-card.sv-sizes", { hidden: true });
 
-  /** The values of a check that waits for the page's job to end. @type {object | null} */
+  /** The form values of a size check that is waiting for the current job to end. @type {object | null} */
   #waiting = null;
 
   constructor() {
-    // A job that replaces another begins straight after the change that ends it.
+    // Wait a microtask: when one job replaces another, it starts just after the "change" that ends the old one.
     jobs.addEventListener("change", () =>
       queueMicrotask(() => {
         if (!this.#waiting || jobs.busy) return;
@@ -32,7 +32,7 @@ export class Sizes {
     );
   }
 
-  /** It never stops other work. @param {object} values */
+  /** Waits for any other kind of job to end, instead of stopping it. @param {object} values */
   check(values) {
     this.hide();
     const close = button("Close", () => this.hide(), { "aria-label": "Close the sizes" });

@@ -1,7 +1,7 @@
-// Keeps the form, the comparison on show and the job in step. While the form still describes the visitor's own
-// comparison, its drafters' boxes act on that comparison: a tick adds a row, and a cleared box hides one.
+// Keeps the form, the displayed comparison and the job consistent. While the form still matches the visitor's own
+// comparison, the drafter checkboxes edit that comparison: ticking one adds a row, and clearing one hides its row.
 
-import { asHeld } from "../page/form.js";
+import { asFieldValue } from "../page/form.js";
 import { jobs } from "../page/jobs.js";
 import { Results } from "../page/results.js";
 import { Status } from "../page/status.js";
@@ -19,7 +19,7 @@ import { Sizes } from "./sizes.js";
 
 export class Workspace {
   sizes = new Sizes();
-  /** A job of ours that has shown nothing yet. With `known` prompts, it extends the comparison on show.
+  /** This tab's job, until it first shows a result. If `known` > 0, it extends the displayed comparison.
    * @type {{values: Values, known: number, onshow: () => void} | null} */
   #pending = null;
   #isRestoring = false;
@@ -61,7 +61,7 @@ export class Workspace {
     });
   }
 
-  /** Returns to the comparison that was on show before a reload. @returns {Promise<boolean>} whether there was one */
+  /** Restores the comparison that was displayed before a reload. @returns {Promise<boolean>} whether there was one */
   async restore() {
     await this.history.restore();
     this.#isRestoring = true;
@@ -94,7 +94,7 @@ export class Workspace {
     const { removed } = this.view.choice;
     this.view.load(compared, origin, { extended: this.#isRevising });
     if (this.#isRevising) return this.view.keepOnly(compared.drafts.filter((draft) => !removed.has(draft)));
-    // After a reload the form is as the visitor left it, but for a file of prompts that was too large to remember.
+    // A reload restores the form as the visitor left it, except for a prompt file that was too large to store.
     if (isOwn && !(this.#isRestoring && this.form.restored)) this.#fillForm(compared);
     else if (isOwn && !this.prompts.restored) this.prompts.adopt(compared.prompts);
     if (this.#isOfForm()) this.view.keepOnly(this.drafters.ticked);
@@ -108,18 +108,19 @@ export class Workspace {
     this.prompts.adopt(compared.prompts);
   }
 
-  /** The form's fields as the comparison on show was run. @returns {Values} */
+  /** The form values that the displayed comparison was run with. @returns {Values} */
   #asRun() {
     const ran = this.view.compared?.figures.form ?? {};
     return Object.fromEntries(Object.entries(ran).filter(([name]) => Object.hasOwn(this.form.fields, name)));
   }
 
-  /** Whether the form, its drafters aside, still asks for the visitor's comparison that is on show. */
+  /** Whether the displayed comparison is the visitor's own and, apart from its drafters, still matches the form. */
   #isOfForm() {
     if (!this.results.source?.kept || !this.prompts.isCompared) return false;
     const { fields, values } = this.form;
     return Object.entries(this.#asRun()).every(
-      ([name, ran]) => (name === "seed" && !values.seed) || String(asHeld(fields[name], ran)) === String(values[name]),
+      ([name, ran]) =>
+        (name === "seed" && !values.seed) || String(asFieldValue(fields[name], ran)) === String(values[name]),
     );
   }
 
@@ -130,7 +131,7 @@ export class Workspace {
     this.#finishWithoutAdded();
   }
 
-  /** A finished comparison whose added drafters were stopped, and then removed, is finished again. */
+  /** If drafters were added to a finished comparison, then stopped and removed, marks it as finished again. */
   async #finishWithoutAdded() {
     const { compared } = this.view;
     const isDue = () =>
@@ -141,7 +142,7 @@ export class Workspace {
     const finished = await askAbout("comparison_as_finished", compared.log()).catch(() => null);
     if (!finished || !isDue()) return;
     this.#isRevising = true;
-    this.results.revise(finished); // which draws it before it returns
+    this.results.revise(finished); // draws synchronously, while #isRevising is set
     this.#isRevising = false;
   }
 
@@ -161,14 +162,14 @@ export class Workspace {
     }
   }
 
-  /** Adds to the comparison on show, which keeps all that it has measured. @param {string[]} drafts */
+  /** Extends the displayed comparison, keeping everything that it has measured. @param {string[]} drafts */
   #extend(drafts) {
     const compared = /** @type {Compared} */ (this.view.compared);
     this.#run({ drafts, earlier: compared.log() }, Math.max(1, compared.whole.prompts), () => {});
     this.view.expect(drafts.filter((draft) => !compared.drafts.includes(draft)));
   }
 
-  /** @param {Values} values @param {number} known @param {() => void} onshow  called when it first takes the tab */
+  /** @param {Values} values @param {number} known @param {() => void} onshow  called when it is first displayed */
   #run(values, known, onshow) {
     let isFirst = true;
     /** @param {Compared} compared @param {boolean} live */

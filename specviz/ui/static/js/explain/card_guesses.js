@@ -1,4 +1,4 @@
-// The card on why a run has two figures for how good its guesses were.
+// The card that explains the difference between alpha and the acceptance rate.
 
 import { el } from "../lib/dom.js";
 import { percent, whole } from "../lib/figures.js";
@@ -12,15 +12,15 @@ function countsWithWaste(race) {
   const [accepted, rejected, discarded] = ["accepted", "rejected", "discarded"].map(
     (outcome) => tokens.filter((token) => token.outcome === outcome).length,
   );
-  // With few discarded, the two rates are all but equal.
+  // With few discarded tokens the two rates are almost equal, so the race would be a poor example.
   return accepted && discarded > accepted / 10 ? { accepted, rejected, discarded } : undefined;
 }
 
 /** @param {import("./cases.js").Race[]} races */
 export function twoRates(races) {
   const { race, found: counts } = firstCase(races, countsWithWaste);
-  const judged = counts.accepted + counts.rejected;
-  const made = judged + counts.discarded;
+  const verified = counts.accepted + counts.rejected;
+  const drafted = verified + counts.discarded;
 
   /**
    * @param {string} name
@@ -31,7 +31,7 @@ export function twoRates(races) {
     el("span", name),
     el(
       "span.sv-bar.sv-share",
-      parts.map(([outcome, count]) => el(`span.for-${outcome}`, { style: `width:${(100 * count) / made}%` })),
+      parts.map(([outcome, count]) => el(`span.for-${outcome}`, { style: `width:${(100 * count) / drafted}%` })),
     ),
     el("span", `${whole(counts.accepted)}/${whole(of)} = `, el("b", percent(counts.accepted / of))),
   ];
@@ -56,8 +56,8 @@ export function twoRates(races) {
       el(
         ".sv-meters",
         { "data-rates": true },
-        rate("Guesses accepted", made, parts),
-        rate("Alpha", judged, parts.slice(0, 2)),
+        rate("Guesses accepted", drafted, parts),
+        rate("Alpha", verified, parts.slice(0, 2)),
       ),
     ],
     from: race,

@@ -1,4 +1,4 @@
-// Finds, in a run, a case that has something to show for each exhibit.
+// Finds examples in a run for the cards of the How it works tab.
 
 import { labelOf } from "../lib/format.js";
 import { RULES } from "./rules.js";
@@ -18,10 +18,10 @@ const passesOf = (race, lane) => race.lanes[lane].steps.map((/** @type {{tokens:
 export const isWord = (label) => /^ \p{L}+$/u.test(label);
 
 /** @param {Token} token */
-const wasJudged = ({ outcome }) => outcome === "accepted" || outcome === "rejected";
+const wasVerified = ({ outcome }) => outcome === "accepted" || outcome === "rejected";
 
 /**
- * Whether it ran to its end on this engine, with guesses made and timed.
+ * Whether a race can supply examples: it ran to the end on specviz's own engine, with drafting and measured times.
  * @param {Race | null} race
  */
 export const canExplain = (race) =>
@@ -33,7 +33,7 @@ export const canExplain = (race) =>
   !race?.reading.retimed;
 
 /**
- * The first of `races` in which `find` has a case.
+ * The first of `races` in which `find` finds an example.
  * @template T
  * @param {Race[]} races
  * @param {(race: Race) => T | undefined} find
@@ -50,7 +50,7 @@ export function firstCase(races, find) {
 const ifFound = (index) => (index < 0 ? undefined : index);
 
 /**
- * An early plain pass, where the model had a real choice of word.
+ * An early plain pass, that produced a word while the second choice had over 10% probability.
  * @param {Race} race
  */
 export const openChoice = (race) =>
@@ -61,7 +61,7 @@ export const openChoice = (race) =>
   );
 
 /**
- * A pass whose first three guesses were the target's own top choices.
+ * A pass whose first three draft tokens were the target's own top choices.
  * @param {Race} race
  */
 export const threeRight = (race) =>
@@ -80,7 +80,7 @@ export const threeRight = (race) =>
   );
 
 /**
- * Three guesses in whole words, of which the second failed, and the four words that the target wrote there.
+ * Three whole-word draft tokens of which the second was rejected, and the target's four tokens from the same position.
  * @param {Race} race
  */
 export function oneMiss(race) {
@@ -104,13 +104,14 @@ export function oneMiss(race) {
 }
 
 /**
- * Both models' probabilities at each judged guess. They are whole only if top-k left no more than were recorded.
+ * Both models' probabilities at each verified draft token. They are complete only if the sampling top-k is no more than
+ * the number of top choices recorded.
  * @param {Race} race
  */
 export const oddsOf = (race) =>
   passesOf(race, "speculative").flatMap((tokens, index) =>
     tokens.flatMap((token, position) => {
-      if (!wasJudged(token) || !token.draft_top) return [];
+      if (!wasVerified(token) || !token.draft_top) return [];
       const tops = [new Map(token.target_top), new Map(token.draft_top)];
       const labels = [...new Set(tops.flatMap((top) => [...top.keys()]))];
       const [target, draft] = tops.map((top) => labels.map((label) => top.get(label) ?? 0));
@@ -119,7 +120,7 @@ export const oddsOf = (race) =>
   );
 
 /**
- * The position that best shows a rule at work: the models overlap, but far from wholly.
+ * The position that best illustrates an acceptance rule: the two distributions overlap, but only partly.
  * @param {ReturnType<typeof oddsOf>} positions
  */
 export function disagreement(positions) {
@@ -129,7 +130,7 @@ export function disagreement(positions) {
 }
 
 /**
- * Guesses that were not the target's first choice, by how likely it found them beside that choice: closest first.
+ * Draft tokens that were not the target's top choice, by their probability relative to that choice, highest first.
  * @param {Race} race
  */
 export const nearMisses = (race) =>
@@ -142,7 +143,7 @@ export const nearMisses = (race) =>
           race.textBefore("speculative", index) +
           tokens
             .slice(0, position)
-            .map((kept) => kept.text)
+            .map((earlier) => earlier.text)
             .join("");
         return [{ before, guess: labelOf(token), favourite, closeness: token.target_prob / share }];
       }),
@@ -150,7 +151,7 @@ export const nearMisses = (race) =>
     .sort((a, b) => b.closeness - a.closeness);
 
 /**
- * The `count` misses on either side of the line that `lenience` draws, and how many it keeps in all.
+ * The `count` near misses closest to the `lenience` threshold, and how many of all the misses it accepts.
  * @template {{closeness: number}} Miss
  * @param {Miss[]} misses closest first
  * @param {number} lenience
@@ -163,7 +164,7 @@ export function aroundTheLine(misses, lenience, count) {
 }
 
 /**
- * The last words of a text: enough to place what follows.
+ * The last words of a text: enough context for what follows.
  * @param {string} text
  */
 export const lastWords = (text, count = 2) => text.trim().split(/\s+/).slice(-count).join(" ").slice(-24);

@@ -1,13 +1,14 @@
-// The two ways to check a sampled guess, over one position's probabilities. The engine's are in decoding/verify.py.
+// Two rules for verifying a sampled draft token at one position: shared noise, and the paper's rejection sampling.
+// The engine's are described in engine/decoding/rejection_sampling.py.
 
 /** @typedef {{target: number[], draft: number[]}} Odds each model's probability of the same few tokens */
-/** @typedef {{token: number, kept: boolean}} Draw what came out, and whether it was the draft's guess */
+/** @typedef {{token: number, kept: boolean}} Draw the sampled token, and whether it is the accepted draft token */
 
 /** @param {number[]} numbers */
 export const total = (numbers) => numbers.reduce((sum, number) => sum + number, 0);
 
 /**
- * Each token runs a race of its own: the winner is an exact sample, whatever the noise is shared with.
+ * With Exp(1) noise, argmax(p / noise) samples exactly from p, even if another model uses the same noise.
  * @param {number[]} shares
  * @param {number[]} noise exponential, one for each token
  */
@@ -43,8 +44,8 @@ export const RULES = {
   paper: {
     /** @type {(odds: Odds, random: () => number) => Draw} */
     draw({ target, draft }, random) {
-      const guess = pick(draft, noiseFor(draft, random));
-      if (random() < target[guess] / draft[guess]) return { token: guess, kept: true };
+      const drafted = pick(draft, noiseFor(draft, random));
+      if (random() < target[drafted] / draft[drafted]) return { token: drafted, kept: true };
       const leftover = target.map((share, at) => Math.max(0, share - draft[at]));
       return { token: pick(leftover, noiseFor(leftover, random)), kept: false };
     },

@@ -1,16 +1,16 @@
 // Tokens that hold part of a character. Their labels give the bytes, as <0xE4>. An older file has U+FFFD in that
-// place, and the bytes are worked out from the character that the tokens went on to make.
+// place, and the bytes are recovered from the character that those tokens decode to together.
 
 /** @typedef {{text: string, label?: string}} Piece */
 
 const LONGEST_RUN = 16; // tokens; it bounds the search
 const LOST = "\ufffd";
 
-/** @type {WeakMap<Piece, string>} labels, kept apart so that a file is saved as it was opened */
+/** @type {WeakMap<Piece, string>} recovered labels, stored separately so that an opened file is saved unchanged */
 export const recovered = new WeakMap();
 
 /**
- * A label's whole characters before its first loose byte, and its loose bytes in hex.
+ * A label's text before its first partial-character byte, and all such bytes in hex.
  * @param {string} label
  */
 export function looseBytes(label) {
@@ -18,7 +18,7 @@ export function looseBytes(label) {
   return { before: label.slice(0, found[0]?.index ?? 0), bytes: found.map(([, hex]) => hex ?? "??") };
 }
 
-/** @param {Piece[]} tokens those of a lane's text, in order */
+/** @param {Piece[]} tokens the tokens of a lane's text, in order */
 export function recoverBytes(tokens) {
   /** @type {Piece[]} */
   let run = [];
@@ -36,7 +36,7 @@ export function recoverBytes(tokens) {
 }
 
 /**
- * Cuts `bytes` into parts that, each decoded alone, read as `labels` do.
+ * Splits `bytes` into parts that, decoded separately, equal `labels`.
  * @param {Uint8Array} bytes
  * @param {string[]} labels
  * @returns {Uint8Array[] | null}

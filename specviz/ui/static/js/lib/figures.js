@@ -1,5 +1,5 @@
-// How a figure reads. No other script turns a number into text.
-// specviz/analysis/figures.py is the reference, and tests/fixtures/figures.json holds the two together.
+// Formats numbers for display. No other script turns a number into text.
+// specviz/analysis/figures.py is the reference, and tests/fixtures/figures.json tests that the two agree.
 
 const THOUSANDS = new Intl.NumberFormat("en");
 
@@ -20,7 +20,7 @@ export function fixed(value, digits) {
 export const whole = (number) => THOUSANDS.format(Number(fixed(number, 0)));
 
 /**
- * Only none of it reads as 0%, and only all of it as 100%.
+ * Shows 0% only for exactly 0, and 100% only for exactly 1.
  * @param {number | null | undefined} share
  */
 export function percent(share) {
@@ -31,7 +31,7 @@ export function percent(share) {
 }
 
 /**
- * For a share that is an operand in a sum: two digits of it, however small it is.
+ * A percentage with two significant digits, however small, for use in a displayed calculation.
  * @param {number} share
  */
 export function finePercent(share) {
@@ -46,7 +46,7 @@ export function finePercent(share) {
 export const times = (ratio) => `${fixed(ratio < 1 ? Math.min(ratio, 0.99) : ratio, 2)}×`;
 
 /**
- * For a place that is already headed "speed-up": only a loss needs a word.
+ * For a place that is already headed "speed-up": only a slowdown is labelled.
  * @param {number} ratio
  */
 export const timesOrSlowdown = (ratio) => (ratio < 1 ? `${times(ratio)} slowdown` : times(ratio));
@@ -81,7 +81,7 @@ export function duration(value) {
 }
 
 /**
- * A time as one would say it.
+ * Like `duration`, but with one decimal for seconds.
  * @param {number} value in seconds
  */
 export const span = (value) => (value * 1000 >= 999.5 ? seconds(value, 1) : duration(value));
@@ -90,7 +90,7 @@ export const span = (value) => (value * 1000 >= 999.5 ? seconds(value, 1) : dura
 export const gigabytes = (size) => `${fixed(size / 1e9, 2)} GB`;
 
 /**
- * Rounded down, since it words a limit.
+ * Rounded down, because it is used to state a limit.
  * @param {number} size in bytes
  */
 export const megabytes = (size) => `${Math.floor(size / 1e6)} MB`;

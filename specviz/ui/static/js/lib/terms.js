@@ -1,4 +1,4 @@
-// Words that explain themselves on hover, focus or tap.
+// Glossary terms, which show a tooltip on hover, focus or tap.
 
 import { el } from "./dom.js";
 import { OUTCOMES } from "./format.js";
@@ -38,7 +38,7 @@ export const GLOSSARY = {
   bonus: "One more token, which the pass gives for free when every guess was accepted.",
 };
 
-// In a sentence these are ordinary words, or labels that a legend explains.
+// Not marked automatically: in a sentence these are ordinary words, or labels that a legend explains.
 const ONLY_WHEN_ASKED = ["speculative", ...Object.keys(OUTCOMES)];
 const SPOTTED = Object.keys(GLOSSARY)
   .filter((key) => !ONLY_WHEN_ASKED.includes(key))
@@ -65,7 +65,7 @@ function place() {
   bubble.style.top = `${at.bottom + height + 16 > innerHeight ? at.top - height - 6 : at.bottom + 6}px`;
 }
 
-/** One serves the whole page, from the top layer, so that no card or dialog can clip it. */
+/** The page's one tooltip. It is a popover in the top layer, so that no card or dialog can clip it. */
 function makeBubble() {
   /** @type {HTMLElement} */
   const made = el(".sv-meaning", { id: "sv-meaning", role: "tooltip", popover: "manual" });
@@ -93,7 +93,7 @@ export function hint(text, meaning) {
   const leave = () => explaining === node && hide();
   /** @type {HTMLElement} */
   const node = el("span.sv-term", { tabindex: 0, onmouseenter: show, onfocus: show, onclick: show }, text);
-  // A tap gives it the focus, and where there is also a mouse, is followed at once by that mouse leaving.
+  // On a device that also has a mouse, a tap is followed at once by mouseleave. Ignore it while the term has focus.
   node.addEventListener("mouseleave", () => document.activeElement !== node && leave());
   node.addEventListener("blur", leave);
   return node;
@@ -106,9 +106,9 @@ export function hint(text, meaning) {
 export const term = (key, text = key) => hint(text, GLOSSARY[key]);
 
 /**
- * A sentence in pieces, where the first use of each glossary word has its key.
+ * Splits a sentence into pieces, where the first use of each glossary word has its key.
  * @param {string} sentence
- * @param {Set<string>} [seen] keys to pass over, which those found are added to
+ * @param {Set<string>} [seen] keys to skip; each key that is found is added to it
  * @returns {{text: string, key?: string}[]}
  */
 export function spotTerms(sentence, seen = new Set()) {
@@ -126,7 +126,7 @@ export function spotTerms(sentence, seen = new Set()) {
 
 /**
  * @param {string} sentence
- * @param {Set<string>} [seen] shared between sentences, so that each word is marked once in all
+ * @param {Set<string>} [seen] shared between sentences, so that each word is marked only once
  */
 export const explained = (sentence, seen) =>
   spotTerms(sentence, seen).map(({ text, key }) => (key ? term(key, text) : text));

@@ -1,6 +1,6 @@
-// A live race may share its cores with this page, so what the page repeats meanwhile gets only a small share of one.
+// Limits repeated work to a small share of CPU time, because a live race may be running on the same cores.
 
-const MOST_MS = 1200; // between two runs, however slow they are: a live view that stands still looks broken
+const MOST_MS = 1200; // the longest gap between runs, however slow they are: a frozen live view looks broken
 
 export class Throttle {
   #timer = 0;
@@ -12,7 +12,7 @@ export class Throttle {
 
   /**
    * @param {() => unknown} work  timed until its promise, if it gives one, is settled
-   * @param {{leastMs?: number, share: number}} pace  the least time between runs, and the most of the time they take
+   * @param {{leastMs?: number, share: number}} pace  minimum gap between runs, and maximum fraction of time in them
    */
   constructor(work, { leastMs = 0, share }) {
     this.#work = work;
@@ -29,7 +29,7 @@ export class Throttle {
     this.cancel();
     const started = performance.now();
     await this.#work();
-    // One slow run alone is a hiccup, such as a garbage collection.
+    // Using the lower of the last two times ignores a one-off delay, such as a garbage collection.
     const earlier = this.#cost;
     this.#cost = performance.now() - started;
     this.#due = started + Math.max(this.#leastMs, Math.min(Math.min(earlier, this.#cost) / this.#share, MOST_MS));

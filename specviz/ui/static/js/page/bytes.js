@@ -1,4 +1,4 @@
-// Files and links travel as base64.
+// Encodes files as base64 for the server, and downloads text as a file.
 
 /** @param {Blob} blob @returns {Promise<string>} */
 export const toBase64 = (blob) =>

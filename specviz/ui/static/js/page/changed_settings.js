@@ -1,10 +1,10 @@
-// A file or a link can set what is folded out of sight, so whatever differs from the defaults is named.
+// Lists the settings that differ from their defaults, because a file or a link can change ones that are hidden.
 
 import { button, el, fill } from "../lib/dom.js";
 
 const LONGEST_VALUE = 60;
 
-/** @param {import("./form.js").Form} form @param {string[]} inSight  the names of the fields that are never folded */
+/** @param {import("./form.js").Form} form @param {string[]} inSight  the names of the fields that are always visible */
 export function changedSettings(form, inSight) {
   const node = el("p.sv-changed", { "aria-label": "Changed settings", role: "group" });
   /** @param {[string, import("./form.js").Field]} field */
@@ -20,7 +20,7 @@ export function changedSettings(form, inSight) {
     const reset = () => form.fill(Object.fromEntries(changed.map(([name, { value }]) => [name, value])));
     node.hidden = !changed.length;
     const tags = changed.map(tag);
-    // A button that is replaced between a press and its release loses the click.
+    // Redraw only on a change: replacing the button between mousedown and mouseup would lose the click.
     const drawn = tags.map(({ textContent }) => textContent).join();
     if (node.dataset.drawn !== drawn) fill(node, "Changed:", tags, button("Reset", reset)).dataset.drawn = drawn;
   }

@@ -1,4 +1,4 @@
-// Copy link, and opening the link that it makes.
+// The Copy link button, and opening the links that it makes.
 
 import { button, el } from "../lib/dom.js";
 import { toBase64 } from "./bytes.js";
@@ -11,8 +11,11 @@ import { ask } from "./server.js";
 export const addressWith = (query) =>
   `${location.origin}${location.pathname}${Object.keys(query).length ? `?${new URLSearchParams(query)}` : ""}`;
 
-/** Null if it would be too long. @param {string} address @param {Kind} kind @param {object} document */
-export async function holding(address, kind, document) {
+/**
+ * A link with `document` in its fragment, or null if it would be too long.
+ * @param {string} address @param {Kind} kind @param {object} document
+ */
+export async function linkContaining(address, kind, document) {
   const { fragment, fits } = await packed(document);
   const link = `${address}#${kind}=${fragment}`;
   return fits && link.length <= LONGEST_LINK ? link : null;
@@ -21,7 +24,10 @@ export async function holding(address, kind, document) {
 /** @param {Kind} kind */
 export const inAddress = (kind) => new URLSearchParams(location.hash.slice(1)).get(kind);
 
-/** The server checks it as it would any file. @param {Kind} kind @param {string} fragment */
+/**
+ * The view of the result in a link. The server validates it like an uploaded file.
+ * @param {Kind} kind @param {string} fragment
+ */
 export const linkedView = async (kind, fragment) => ask(kind, { data: await toBase64(await unpacked(fragment)) });
 
 /**

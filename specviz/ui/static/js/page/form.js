@@ -1,4 +1,4 @@
-// A tab's Gradio form, as its script sees it: see ui/tabs/forms.py.
+// Lets a tab's script read and fill its Gradio form: see ui/tabs/forms.py.
 
 import { recall, remember } from "./memory.js";
 
@@ -9,27 +9,27 @@ import { recall, remember } from "./memory.js";
 
 /** @type {Map<string, (action: string, values: Values) => void>} */
 const listeners = new Map();
-/** A press that came before its tab's script was ready. @type {Map<string, [string, Values]>} */
+/** A form event that arrived before its tab's script was ready. @type {Map<string, [string, Values]>} */
 const early = new Map();
 
 /** Gradio's events call this. @param {string} tab @param {string} action @param {Values} values */
-export function heard(tab, action, values) {
+export function onFormEvent(tab, action, values) {
   const listener = listeners.get(tab);
   if (listener) listener(action, values);
   else if (action !== "change" || (early.get(tab)?.[0] ?? "change") === "change") early.set(tab, [action, values]);
 }
 
-/** What `fill` has asked for and Gradio has yet to take. @type {Map<string, Values>} */
+/** Values from `fill` that Gradio has not yet applied. @type {Map<string, Values>} */
 const pending = new Map();
 
-/** As Gradio takes outputs: one for each name. @param {string} tab @param {string[]} names */
+/** The pending values as Gradio updates, one for each name. @param {string} tab @param {string[]} names */
 export function updates(tab, names) {
   const values = pending.get(tab) ?? {};
   pending.delete(tab);
   return names.map((name) => ({ __type__: "update", ...(name in values && { value: values[name] }) }));
 }
 
-/** Fires "change", whoever made it. */
+/** Fires "change" when the visitor or a script changes a value. */
 export class Form extends EventTarget {
   /** @type {Record<string, (values: Values) => void>} */
   #actions = {};
@@ -44,12 +44,12 @@ export class Form extends EventTarget {
     this.fields = fields;
     /** @type {Values} */
     this.values = Object.fromEntries(Object.entries(fields).map(([name, { value }]) => [name, value]));
-    /** Whether it came back from before a reload. */
+    /** Whether the values were restored after a reload. */
     this.restored = recall(`form ${tab}`) !== null;
     const typed = early.get(tab);
     if (this.restored) this.fill(recall(`form ${tab}`));
     else if (typed) this.values = typed[1];
-    /** Whether the visitor got to the form before its script did. */
+    /** Whether the visitor used the form before its script had loaded. */
     this.touched = Boolean(typed) && !this.restored;
   }
 
@@ -67,17 +67,17 @@ export class Form extends EventTarget {
   }
 
   /**
-   * Sets the fields that it has, from settings or from the text of a link.
-   * @param {Values} given @returns {string[]} the names of those that cannot hold their value, and are left alone
+   * Sets fields from saved settings or a link's query string, ignoring unknown names.
+   * @param {Values} given @returns {string[]} the fields left unchanged because their value was invalid
    */
   fill(given) {
     const known = Object.keys(given).filter((name) => Object.hasOwn(this.fields, name));
-    const all = known.map((name) => /** @type {const} */ ([name, asHeld(this.fields[name], given[name])]));
-    const held = Object.fromEntries(all.filter(([, value]) => value !== undefined));
-    pending.set(this.#tab, { ...pending.get(this.#tab), ...held });
-    this.#set({ ...this.values, ...held });
+    const all = known.map((name) => /** @type {const} */ ([name, asFieldValue(this.fields[name], given[name])]));
+    const converted = Object.fromEntries(all.filter(([, value]) => value !== undefined));
+    pending.set(this.#tab, { ...pending.get(this.#tab), ...converted });
+    this.#set({ ...this.values, ...converted });
     this.#redraw();
-    return known.filter((name) => !(name in held));
+    return known.filter((name) => !(name in converted));
   }
 
   /** @param {Values} values */
@@ -89,9 +89,9 @@ export class Form extends EventTarget {
 }
 
 /** @param {Field} field @param {any} value @returns {any} undefined if the field cannot hold it */
-export function asHeld({ type, choices }, value) {
+export function asFieldValue({ type, choices }, value) {
   if (type === "checkbox") return ["1", "true"].includes(String(value).toLowerCase());
   if (type === "number") return value === null ? null : value !== "" && Number.isFinite(+value) ? +value : undefined;
-  const held = Array.isArray(value) ? value.map(String) : String(value ?? "");
-  return !choices || [held].flat().every((each) => choices.includes(each)) ? held : undefined;
+  const converted = Array.isArray(value) ? value.map(String) : String(value ?? "");
+  return !choices || [converted].flat().every((each) => choices.includes(each)) ? converted : undefined;
 }

@@ -1,4 +1,4 @@
-// Mounts a tab's script in its Gradio component (see ui/browser.py), and is what that script has of the page.
+// Mounts a tab's script in its Gradio component (see ui/browser.py). `Host` is the API that the script gets.
 
 import { button, el, fill } from "../lib/dom.js";
 import { megabytes } from "../lib/figures.js";
@@ -12,9 +12,9 @@ let catalogue = null;
 
 addEventListener("pagehide", () => jobs.stop());
 
-/** If mounting fails, it says why. @param {string} script @param {HTMLElement} root @param {() => void} redraw */
+/** Shows an error if mounting fails. @param {string} script @param {HTMLElement} root @param {() => void} redraw */
 export async function connect(script, root, redraw) {
-  // A browser never fetches again a module that once failed, so only a reload can retry that.
+  // Browsers cache a failed module import, so only a reload can retry it.
   let retry = () => location.reload();
   try {
     const { mount } = await import(`../${script}`).catch(() => {
@@ -25,9 +25,9 @@ export async function connect(script, root, redraw) {
     await mount(root, new Host(await catalogue, redraw));
   } catch (error) {
     catalogue = null;
-    const wayOn =
+    const nextAction =
       error instanceof SignedOut ? button("Sign in again", () => location.reload()) : button("Try again", retry);
-    fill(root, el(".sv-error", { role: "alert" }, el("span", /** @type {Error} */ (error).message), wayOn));
+    fill(root, el(".sv-error", { role: "alert" }, el("span", /** @type {Error} */ (error).message), nextAction));
   }
 }
 
@@ -41,7 +41,7 @@ export class Host {
     this.#redraw = redraw;
   }
 
-  /** Only for the script whose component `forms.connect` was given. @param {string} tab */
+  /** Works only in the script whose component was passed to `forms.connect`. @param {string} tab */
   form(tab) {
     return new Form(tab, this.catalogue.forms[tab], this.#redraw);
   }
@@ -62,7 +62,7 @@ export class Host {
 
   /** The offline page for some data: the same as ui/export.py makes. @param {object} data */
   async offlinePage(data) {
-    const text = JSON.stringify(data).replace(/</g, "\\u003c"); // now, as a live result changes
+    const text = JSON.stringify(data).replace(/</g, "\\u003c"); // before the await: a live result changes
     const { page, slot } = await ask("template");
     return /** @type {string} */ (page).replace(slot, () => text);
   }

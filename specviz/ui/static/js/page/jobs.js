@@ -1,35 +1,35 @@
-// The page's one job, whichever tab started it.
+// The page runs one job at a time, whichever tab starts it.
 //
 //   waiting -> running -> done | stopped | error        (waiting may also go straight to any of the last three)
 //
-// The last three are final: whatever the server says of a job after that is ignored. A job whose ZeroGPU token has
-// expired goes back to waiting, as only a new request can bring a fresh one.
+// The last three are final: any later messages from the server about that job are ignored. A job whose ZeroGPU token
+// has expired goes back to waiting, as only a new request can bring a fresh one.
 
 import { submit } from "./queue.js";
 
 /**
  * @typedef {"waiting" | "running" | "done" | "stopped" | "error"} State
- * @typedef {object} Order
+ * @typedef {object} JobRequest
  * @property {string} kind  one of the server's jobs: see ui/server/jobs.py
  * @property {string} tab
  * @property {string} doing  such as "Racing"
  * @property {object} values
  * @property {(view: any) => void} onview  the view is changed in place by later ones
- * @property {() => object} [soFar]  more values, with which the server carries on from what has arrived
+ * @property {() => object} [soFar]  more values, which let the server resume from the results so far
  * @property {(state: State) => void} [onend]  called once
  * @typedef {object} Progress
  * @property {State} state
  * @property {string} text
  * @property {number | null} fraction
  * @property {Error | null} error
- * @typedef {Order & Progress & {replaced: Order | null}} Job
+ * @typedef {JobRequest & Progress & {replaced: JobRequest | null}} Job
  */
 
 const MOST_EXPIRIES = 2;
 
 /** Fires "change". */
 export class Jobs extends EventTarget {
-  /** The latest, which may be over. @type {Job | null} */
+  /** The latest job, which may have ended. @type {Job | null} */
   job = null;
   #submit;
   #cancel = () => {};
@@ -44,14 +44,14 @@ export class Jobs extends EventTarget {
     return this.job?.state === "waiting" || this.job?.state === "running";
   }
 
-  /** Stops the job under way, if there is one. @param {Order} order */
-  start(order) {
+  /** Stops the job under way, if there is one. @param {JobRequest} request */
+  start(request) {
     const replaced = this.busy && this.job ? { ...this.job, replaced: null } : null;
     this.stop();
     /** @type {Job} */
-    const job = { ...order, state: "waiting", text: "Asking the server", fraction: null, error: null, replaced };
+    const job = { ...request, state: "waiting", text: "Asking the server", fraction: null, error: null, replaced };
     this.job = job;
-    this.#ask(job, order.values, 0);
+    this.#ask(job, request.values, 0);
     this.#move({});
     return job;
   }
@@ -62,7 +62,7 @@ export class Jobs extends EventTarget {
     this.#move({ state: "stopped" });
   }
 
-  /** @param {Job} job @param {object} values @param {number} expiries  in a row, with nothing to show for them */
+  /** @param {Job} job @param {object} values @param {number} expiries  consecutive token expiries with no result */
   #ask(job, values, expiries) {
     let isAskedAgain = false;
     const isLive = () => this.job === job && this.busy && !isAskedAgain;

@@ -1,5 +1,5 @@
-// A result inside a link: its saved file, less the top choices and the rendered prompt, deflated, as URL-safe base64
-// after "#run=" or "#comparison=".
+// Packs a result into a link: its saved file, without the top choices and the rendered prompt, deflated, as URL-safe
+// base64 after "#run=" or "#comparison=".
 // A fragment is never sent to a server, so the link needs nothing stored.
 
 export const LONGEST_LINK = 32_000; // characters: chat and mail programs cut longer ones
@@ -8,7 +8,10 @@ const LEFT_OUT = ["target_top", "draft_top", "leftover_top", "rendered_prompt"];
 const DAMAGED = "This link’s result is damaged. The link may have been cut short: ask for it again, or for the export.";
 const OPENS_THINKING = /(think|thinking|thought|analysis|inner_prefix)\W*$/i; // the markers in record/thinking.py
 
-/** A prompt that opens the model's thinking stays. @param {string} key @param {unknown} value */
+/**
+ * A rendered prompt that ends by opening a thinking block is not left out.
+ * @param {string} key @param {unknown} value
+ */
 const isLeftOut = (key, value) =>
   LEFT_OUT.includes(key) && !(typeof value === "string" && OPENS_THINKING.test(value.slice(-100)));
 
@@ -21,7 +24,7 @@ export async function packed(run) {
   return { fragment, fits: text.length <= LARGEST_RUN / 3 }; // a character is at most three bytes
 }
 
-/** @param {string} fragment @returns {Promise<Blob>} a file, as yet unchecked */
+/** @param {string} fragment @returns {Promise<Blob>} the saved file, not yet validated */
 export async function unpacked(fragment) {
   /** @type {BlobPart[]} */
   const parts = [];

@@ -1,10 +1,10 @@
-// What a reload returns to. It lasts as long as the browser's tab, so a new visit starts on the first screen.
+// State that survives a reload. It is in sessionStorage, so a new visit starts on the first screen.
 // A browser may deny storage, or have none left: the page then works without.
 
-/** @param {string} key @param {unknown} value @returns {boolean} whether it could */
+/** @param {string} key @param {unknown} value @returns {boolean} whether it was stored */
 export function remember(key, value) {
   try {
-    sessionStorage.removeItem(`specviz ${key}`); // better none than an older one
+    sessionStorage.removeItem(`specviz ${key}`); // so that a failed write leaves no stale value
     sessionStorage.setItem(`specviz ${key}`, JSON.stringify(value));
     return true;
   } catch {
@@ -25,7 +25,7 @@ export const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toSt
 
 const unstoredVisitor = newId();
 
-/** Tells this browser's jobs from others' in the queue, and is used for nothing else. */
+/** A random id for this browser, used only to limit how many jobs it has in the queue. */
 export function visitor() {
   try {
     localStorage["specviz visitor"] ??= unstoredVisitor;
@@ -35,7 +35,7 @@ export function visitor() {
   }
 }
 
-/** Whether the address has just been followed, and so counts for more than what is remembered. */
+/** Whether the page was navigated to, and not reloaded. If so, its URL overrides the remembered state. */
 export function isFreshVisit() {
   const [entry] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
   return entry?.type === "navigate";

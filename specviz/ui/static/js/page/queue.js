@@ -1,6 +1,6 @@
-// Takes one job through Gradio's queue. Gradio's own events cannot tell a Stop, a full queue, a lost connection and an
-// ended sign-in apart, and drop a press while an earlier one is pending, and its Python package serves no browser client.
-// So the page speaks the protocol itself: tests/ui/test_gradio_contract.py holds Gradio to it.
+// A client for Gradio's queue protocol. Gradio's own events cannot distinguish a Stop, a full queue, a lost connection
+// and an expired sign-in, and they drop a click while an earlier one is pending. Its Python package ships no browser
+// client. tests/ui/test_gradio_contract.py checks that the protocol has not changed.
 
 import { visitor } from "./memory.js";
 import { post } from "./server.js";
@@ -14,7 +14,7 @@ import { post } from "./server.js";
 const LOST = "The connection to the server was lost. Whatever had arrived is kept under Your runs.";
 const FAILED = "The server could not finish this. Its log has the details.";
 const SILENCE_MS = 60_000; // Gradio sends a heartbeat every 15 s
-const LEAVING_MS = 1000; // leaving the queue is quick, and only a job that has begun takes longer to cancel
+const LEAVING_MS = 1000; // the longest wait for a cancellation; only a job that has started takes longer
 
 let lastCancel = Promise.resolve();
 
@@ -29,7 +29,7 @@ export function submit(kind, values, listener) {
   const stream = new AbortController();
   // The server allows a visitor one waiting job, so the last one must have left first.
   const joined = lastCancel.then(async () => {
-    // Without the first, ZeroGPU takes the visitor for a program, and tells one who is out of quota to supply a token.
+    // Without x-gradio-user, ZeroGPU treats the visitor as an API client, and its quota error asks for a token.
     const headers = { "x-gradio-user": "app", ...(await zeroGpuHeaders()) };
     stream.signal.throwIfAborted();
     return post("gradio_api/queue/join", { ...ticket, data: [kind, values] }, { headers });
@@ -42,7 +42,7 @@ export function submit(kind, values, listener) {
       .then(({ event_id }) =>
         Promise.race([post("gradio_api/cancel", { ...ticket, event_id }, { keepalive: true }), pause()]),
       )
-      .catch(() => {}); // it never joined, or the server is away and ends it on its own
+      .catch(() => {}); // it never joined, or the server is unreachable and will end the job itself
   };
 }
 
@@ -78,7 +78,7 @@ function follow(session, signal, listener) {
 /** @typedef {["replace" | "append" | "add" | "delete", (string | number)[], any]} Edit */
 
 /**
- * Gradio sends each output of a stream after the first as edits to the one before. This makes them, in place if it can.
+ * Gradio sends each streamed output after the first as a diff. This applies the diff, in place where it can.
  * @param {any} whole @param {Edit[]} edits
  */
 export function patched(whole, edits) {
@@ -97,7 +97,7 @@ export function patched(whole, edits) {
 }
 
 /**
- * Inside the Hub's frame, the Hub vouches for the visitor, so that ZeroGPU charges their own quota.
+ * Inside the Hub's iframe, gets headers that identify the visitor, so that ZeroGPU charges the visitor's own quota.
  * @returns {Promise<Record<string, string>>}
  */
 function zeroGpuHeaders() {

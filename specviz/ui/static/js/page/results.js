@@ -1,5 +1,5 @@
-// Which result a tab shows: a recording, a file, one that was kept, or its job's. The last one asked for wins, a job's
-// result is kept as it grows, and a reload returns to whichever was on show.
+// Controls which result a tab displays: a recording, a file, a stored run or its job's result. The latest request wins,
+// a job's result is stored as it grows, and a reload restores the displayed result.
 
 import { Throttle } from "../lib/throttle.js";
 import { download, toBase64 } from "./bytes.js";
@@ -9,7 +9,7 @@ import * as savedRuns from "./saved_runs.js";
 import { ask } from "./server.js";
 
 /**
- * @typedef {{kept?: string, recording?: string, link?: string}} Source  enough to show a result again
+ * @typedef {{kept?: string, recording?: string, link?: string}} Source  `kept` is an id in saved_runs.js
  * @typedef {() => Promise<{view: any, origin: string}>} Load
  * @typedef {{title: string, detail: string, partial: boolean, document: object | string}} Description
  * @typedef {object} Live  a job's result, as its tab gathers and draws it
@@ -18,7 +18,7 @@ import { ask } from "./server.js";
  * @property {string} origin  such as "Your run"
  * @property {object} values
  * @property {(view: any) => boolean} take  each view as it comes; returns whether there is a result yet
- * @property {(how: {fresh: boolean, live: boolean}) => void} draw  only while on show; `fresh` if it was not before
+ * @property {(how: {fresh: boolean, live: boolean}) => void} draw  only while displayed; `fresh` if newly so
  * @property {() => Description} describe
  */
 
@@ -27,14 +27,14 @@ const NOT_KEPT = "This browser would not keep the result: its storage is full or
 /** @param {object | string} document */
 const asText = (document) => (typeof document === "string" ? document : JSON.stringify(document));
 
-/** Fires "change" when another result is put on show. */
+/** Fires "change" when another result is displayed. */
 export class Results extends EventTarget {
   /** @type {Source | null} */
   source = null;
   /** The id of the result that is still growing. @type {string | null} */
   growing = null;
   #origin = "";
-  #turn = 0;
+  #turn = 0; // counts requests, so that a stale reply is ignored
   #watch = () => {};
   #tab;
   #status;
@@ -47,7 +47,7 @@ export class Results extends EventTarget {
    * @param {import("./status.js").Status} options.status
    * @param {(view: any, origin: string, source: Source) => void} options.draw
    * @param {(view: any) => Description} options.describe
-   * @param {(text: string) => unknown} [options.save]  downloads a result, given the text that was kept
+   * @param {(text: string) => unknown} [options.save]  downloads a result, given its stored text
    */
   constructor({ tab, kind, status, draw, describe, save = (text) => download(`specviz-${kind}.json`, text) }) {
     super();
@@ -59,12 +59,15 @@ export class Results extends EventTarget {
     this.save = save;
   }
 
-  /** What was on show before a reload. @returns {Source | null} */
+  /** The result that was displayed before a reload. @returns {Source | null} */
   get remembered() {
     return recall(`result ${this.#tab}`);
   }
 
-  /** A failure is shown, with a way to try again. @param {Source} source @param {Load} load */
+  /**
+   * Loads and displays a result, or shows the error with a Try again button.
+   * @param {Source} source @param {Load} load
+   */
   async show(source, load) {
     const turn = ++this.#turn;
     this.#status.clear();
@@ -100,7 +103,7 @@ export class Results extends EventTarget {
     });
   }
 
-  /** Another view of the result on show, which is kept in its place if that was. @param {any} view */
+  /** Replaces the displayed result's view, and its stored copy if it has one. @param {any} view */
   async revise(view) {
     /** @type {Source} */
     const source = this.source ?? {};
@@ -109,7 +112,7 @@ export class Results extends EventTarget {
     if (kept) await this.#keep(kept.entry.id, kept.entry.origin, kept.entry.time, this.describe(view));
   }
 
-  /** Returns to a kept result, if one was on show before a reload and has not been deleted. */
+  /** Reopens a stored result, if one was displayed before a reload and has not been deleted. */
   async restoreKept() {
     const id = this.remembered?.kept;
     if (!id || !(await savedRuns.load(id).catch(() => null))) return false;
@@ -117,7 +120,7 @@ export class Results extends EventTarget {
     return true;
   }
 
-  /** Starts the page's job. Its result takes the tab over when it first has something to show. @param {Live} live */
+  /** Starts the page's job. The tab switches to its result as soon as there is one. @param {Live} live */
   run(live) {
     const [id, time] = [newId(), Date.now()];
     let [taken, begun] = [false, false];

@@ -1,4 +1,4 @@
-// The visitor's recent results, in their own browser. Each is kept in a versioned format that later releases open:
+// The visitor's recent results, in their browser's IndexedDB. Each is in a versioned format that later releases open:
 // its saved file or, for a comparison, its event log.
 
 /**
@@ -16,7 +16,7 @@ export const MOST_KEPT = 100; // of each kind
 
 /** @type {Promise<IDBDatabase> | undefined} */
 let database;
-// Entries are apart from their files, so that listing them reads little.
+// Entries are stored separately from their files, so that listing them is cheap.
 const STORES = ["entries", "files"];
 
 /** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */
@@ -45,7 +45,7 @@ async function begin(mode) {
   return { entries, files, commit };
 }
 
-/** Fires "change", for this tab of the browser and for its others. */
+/** Fires "change", for changes made in this browser tab or in any other. */
 export const changes = new EventTarget();
 const otherTabs = new BroadcastChannel("specviz saved runs");
 otherTabs.onmessage = () => changes.dispatchEvent(new Event("change"));

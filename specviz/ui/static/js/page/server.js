@@ -35,7 +35,7 @@ export async function post(route, body, options = {}) {
 }
 
 /**
- * A question that needs no model, and so no place in the queue: see ui/server/questions.py.
+ * Sends a "question": a request that needs no model, and so skips the queue: see ui/server/questions.py.
  * @param {string} what @param {object} [details] @returns {Promise<any>}
  */
 export async function ask(what, details = {}) {

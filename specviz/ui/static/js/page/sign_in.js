@@ -1,10 +1,10 @@
-// A sign-in is a cookie. Where the browser keeps none, Gradio would take the password and show its empty form again.
+// Warns if cookies are blocked. Gradio would otherwise accept the password and just show its empty form again.
 
 import { el, fill } from "../lib/dom.js";
 
 const PROBE = "specviz-probe=1";
 
-/** Gradio sets one of each kind, and needs either. */
+/** Gradio sets both a cross-site cookie and an ordinary one, and needs only one of them. */
 function keepsCookies() {
   return ["; SameSite=None; Secure", ""].some((kind) => {
     // biome-ignore lint/suspicious/noDocumentCookie: cookieStore is missing on plain HTTP

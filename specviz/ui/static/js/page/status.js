@@ -4,7 +4,7 @@ import { button, el, fill, setText } from "../lib/dom.js";
 import { jobs } from "./jobs.js";
 import { SignedOut } from "./server.js";
 
-/** @typedef {[label: string, action: () => unknown]} WayOn */
+/** @typedef {[label: string, action: () => unknown]} NextAction */
 
 export class Status {
   #text = el("span");
@@ -33,14 +33,18 @@ export class Status {
     if (jobs.busy) draw();
   }
 
-  /** @param {string} text @param {WayOn} [wayOn] */
-  note(text, wayOn) {
-    say(this.#note, text, wayOn);
+  /** @param {string} text @param {NextAction} [nextAction] */
+  note(text, nextAction) {
+    say(this.#note, text, nextAction);
   }
 
-  /** @param {Error} error @param {WayOn} [wayOn] */
-  fail(error, wayOn) {
-    say(this.#error, error.message, error instanceof SignedOut ? ["Sign in again", () => location.reload()] : wayOn);
+  /** @param {Error} error @param {NextAction} [nextAction] */
+  fail(error, nextAction) {
+    say(
+      this.#error,
+      error.message,
+      error instanceof SignedOut ? ["Sign in again", () => location.reload()] : nextAction,
+    );
   }
 
   clear() {
@@ -57,12 +61,15 @@ export class Status {
     }
   }
 
-  /** What is below fades, so that it is not taken for the result that is on its way. @param {boolean} isOutdated */
+  /** Fades the result below, so that it is not mistaken for the one being computed. @param {boolean} isOutdated */
   outdate(isOutdated) {
     this.node.classList.toggle("is-awaiting", isOutdated);
   }
 
-  /** Offers a way back to the job's result, while another is on show. @param {(() => void) | null} onwatch */
+  /**
+   * Shows a Watch button that returns to the running job's result. Null hides it.
+   * @param {(() => void) | null} onwatch
+   */
   offerToWatch(onwatch) {
     this.#onwatch = onwatch;
     this.#watch.hidden = !onwatch;
@@ -86,8 +93,8 @@ export class Status {
   }
 }
 
-/** @param {HTMLElement} node @param {string} text @param {WayOn} [wayOn] */
-function say(node, text, wayOn) {
+/** @param {HTMLElement} node @param {string} text @param {NextAction} [nextAction] */
+function say(node, text, nextAction) {
   node.hidden = false;
-  fill(node, el("span", text), wayOn && button(...wayOn));
+  fill(node, el("span", text), nextAction && button(...nextAction));
 }

@@ -15,7 +15,7 @@ export function firstTab(tabs) {
   return tab;
 }
 
-/** Gradio also selects a tab of its own accord as it starts, which is not the visitor's choice. @param {string} tab */
+/** Remembers the tab, but ignores the selection that Gradio makes by itself at start-up. @param {string} tab */
 export function selected(tab) {
   if (hasOpened) remember("tab", tab);
 }

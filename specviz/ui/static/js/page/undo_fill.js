@@ -1,4 +1,4 @@
-// Fills a form from a result, and offers back whatever the visitor had typed there.
+// Fills a form from a result, with an Undo button that restores what the visitor had typed.
 
 import { button, el, setText } from "../lib/dom.js";
 
@@ -17,7 +17,7 @@ export class UndoFill {
   );
   /** The values that results put in the form. @type {Values} */
   #filled = {};
-  /** The visitor's own values, which those replaced. @type {Values} */
+  /** The visitor's own values, which the results replaced. @type {Values} */
   #replaced = {};
   #form;
 
@@ -27,7 +27,7 @@ export class UndoFill {
     form.addEventListener("change", () => this.#draw());
   }
 
-  /** @param {() => void} fill @param {Values} [kept]  values that a kept result holds, and so need no undoing */
+  /** @param {() => void} fill @param {Values} [kept]  values that came from an earlier result, and so need no Undo */
   around(fill, kept = {}) {
     const { fields, values: before } = this.#form;
     const replaced = this.#restorable;

@@ -1,4 +1,4 @@
-// Which key presses are meant for a player.
+// A player's keyboard shortcuts, and deciding which key presses are meant for it.
 
 /**
  * @param {HTMLElement} player
@@ -35,7 +35,8 @@ export class PlayerKeys {
   }
 
   /**
-   * Someone who works the rest of the page by keyboard keeps Space for it. Tabs and dialogs have keys of their own.
+   * Lets the shortcuts work while a just-pressed control has the focus. That excludes tabs and dialogs, which have
+   * their own keys, and controls outside the player that were pressed by keyboard, which still need Space.
    * @param {HTMLElement} player
    * @param {MouseEvent} event
    */
@@ -53,7 +54,7 @@ export class PlayerKeys {
     if (defaultPrevented || altKey || ctrlKey || metaKey || !(target instanceof Element)) return false;
     if (!player.offsetParent || player.closest("[inert]")) return false;
     if (target !== document.body && target !== this.#pressed && !belongsTo(player, target)) return false;
-    // Space presses a control that was reached with Tab. Once it has been pressed, Space is the player's again.
+    // Space presses a control that was reached with Tab. After that press, Space controls the player again.
     if (key === " ") return target === this.#pressed || !target.matches("button, summary");
     return !(target.matches(".sv-scroll") && target.scrollWidth > target.clientWidth);
   }

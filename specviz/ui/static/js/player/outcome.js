@@ -1,4 +1,4 @@
-// The outcome in words: the verdict once the playhead is at the end, and until then only how the race stands.
+// The outcome in words: the verdict once the playhead is at the end, and until then the current standing.
 
 import { el, fill, setText } from "../lib/dom.js";
 import { timesOrSlowdown } from "../lib/figures.js";
@@ -7,7 +7,7 @@ import { standing, turnOfServers } from "./standing.js";
 
 /** @import {Figure, Race} from "./types.js" */
 
-// The tracks count tokens and passes, and the headline has the speed.
+// The figures to list. The tracks already show tokens and passes, and the headline shows the speed.
 const SHOWN = ["kept", "text"];
 
 export class Outcome {
@@ -19,7 +19,7 @@ export class Outcome {
   #figures = el("p.sv-figures");
   #midway = el(".sv-midway", this.#headline, this.#figures);
   #final = el(".sv-final");
-  // The two lie on top of each other, so that nothing below moves at the finish.
+  // The final and midway texts overlap, so that nothing below moves at the finish.
   node = el(".sv-verdict", { "data-verdict": true }, this.#final, this.#midway);
 
   /**

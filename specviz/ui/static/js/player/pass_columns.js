@@ -1,21 +1,21 @@
-// A pass as columns, one for each position: what was guessed there, and what the big model had for it.
+// A pass as columns, one for each position: the draft token there, and the target model's token.
 
 import { isGuess, labelOf } from "../lib/format.js";
 
 /** @typedef {import("../explain/cases.js").Token & {pick?: string}} Token */
-/** @typedef {{guess?: string, answer?: string, outcome: string}} Column */
+/** @typedef {{draft?: string, answer?: string, outcome: string}} Column */
 
 /**
- * At most `most` columns. Of a longer pass, those up to the miss matter most, and `before` holds the text skipped.
+ * At most `most` columns. A longer pass drops discarded tokens first, then leading ones, whose text is in `before`.
  * @param {Token[]} tokens
  * @param {number} most
  */
 export function columnsOf(tokens, most) {
-  const guesses = tokens.filter(isGuess);
+  const drafts = tokens.filter(isGuess);
   const own = tokens.find((token) => !isGuess(token));
   /** @type {Column[]} */
-  const columns = guesses.map((token) => ({
-    guess: labelOf(token),
+  const columns = drafts.map((token) => ({
+    draft: labelOf(token),
     answer: answerTo(token, own),
     outcome: token.outcome,
   }));
@@ -23,21 +23,21 @@ export function columnsOf(tokens, most) {
   const decided = columns.filter(({ outcome }) => outcome !== "discarded").length;
   const from = Math.max(0, decided - most);
   return {
-    before: guesses
+    before: drafts
       .slice(0, from)
       .map(({ text }) => text)
       .join(""),
     columns: columns.slice(from, from + most),
-    guesses: guesses.length,
+    drafted: drafts.length,
   };
 }
 
 /**
- * @param {Token} guess
+ * @param {Token} draft
  * @param {Token | undefined} own
  */
-function answerTo(guess, own) {
-  if (guess.outcome === "discarded") return undefined;
-  if (guess.outcome === "rejected") return own && labelOf(own);
-  return (guess.forgiven && (guess.pick ?? guess.target_top?.[0]?.[0])) || labelOf(guess);
+function answerTo(draft, own) {
+  if (draft.outcome === "discarded") return undefined;
+  if (draft.outcome === "rejected") return own && labelOf(own);
+  return (draft.forgiven && (draft.pick ?? draft.target_top?.[0]?.[0])) || labelOf(draft);
 }

@@ -1,4 +1,4 @@
-// The idea, drawn from the race's own passes. Script sets only how far each pass has got: picture.css does the rest.
+// The diagram of a pass, drawn from the race's own data. This sets each pass's progress, and picture.css animates it.
 
 import { button, el, fill, reducedMotion, setText } from "../lib/dom.js";
 import { counted, duration } from "../lib/figures.js";
@@ -10,9 +10,9 @@ import { passAt } from "./standing.js";
 
 const WHY =
   "writing takes a pass for each token, but one pass reads many, and does the slow part, fetching weights, once.";
-const COLUMN_EMS = 4.6; // what a plain pass needs, for an ordinary token
-const PAPER_EMS = { plain: 24, speculative: 45 }; // a brief is laid out unseen, with no width
-const GUESSER_EMS = 12; // on a narrow screen it stands above the guesses
+const COLUMN_EMS = 4.6; // the width of one plain pass with a typical token
+const PAPER_EMS = { plain: 24, speculative: 45 }; // the printed brief is built while hidden, with no width
+const DRAFTER_EMS = 12; // the drafter's label; on a narrow screen it is above the draft tokens
 const PLAIN_PASSES = 5; // side by side, while the race plays
 const REPLAY_SECONDS = { speculative: 4, most: 10 };
 
@@ -33,7 +33,7 @@ export class Picture {
   #frame = 0;
   #redraw = () => {};
   #landing;
-  /** Kept until the size changes, since measuring costs a layout. @type {{plain: number, speculative: number} | null} */
+  /** Cached until a resize, because measuring forces a layout. @type {{plain: number, speculative: number} | null} */
   #measured = null;
 
   /**
@@ -68,7 +68,7 @@ export class Picture {
     fill(this.#why, el("b", "Why checking is cheap: "), explained(WHY));
   }
 
-  /** Each lane in the pass that it is making. @param {number} time */
+  /** Draws the pass that each lane is in at `time`. @param {number} time */
   follow(time) {
     const race = this.#prepare(() => this.follow(time));
     if (!race) return;
@@ -81,7 +81,7 @@ export class Picture {
     this.#drawSpeculative(race, ours.index, still(ours.progress));
   }
 
-  /** A finished pass, beside the plain passes that write as many tokens. @param {number} index */
+  /** Draws a finished speculative pass, beside the plain passes that generate as many tokens. @param {number} index */
   rest(index) {
     const race = this.#prepare(() => this.rest(index));
     if (!race) return;
@@ -99,7 +99,7 @@ export class Picture {
     this.#drawSpeculative(race, index, 1);
   }
 
-  /** Races that pass against those plain passes, slowly, on one clock. */
+  /** Animates the speculative pass and the matching plain passes together, in slow motion. */
   replay() {
     const [race, { index }] = [this.#race, this];
     const step = race?.lanes.speculative.steps[index];
@@ -124,7 +124,10 @@ export class Picture {
     tick();
   }
 
-  /** Null if there is nothing to draw, as from a server that tells nothing of its passes. @param {() => void} redraw */
+  /**
+   * Returns the race, or null if there is nothing to draw, as when a server does not report its passes.
+   * @param {() => void} redraw
+   */
   #prepare(redraw) {
     const race = this.#race;
     cancelAnimationFrame(this.#frame);
@@ -138,7 +141,7 @@ export class Picture {
     const isStacked = () => this.#plain.offsetLeft === this.#speculative.offsetLeft && this.#plain.clientWidth > 0;
     this.#measured ??= {
       plain: Math.max(2, Math.floor((emsOf(this.#plain) || PAPER_EMS.plain) / COLUMN_EMS)),
-      speculative: (emsOf(this.#speculative) || PAPER_EMS.speculative) - (isStacked() ? 0 : GUESSER_EMS),
+      speculative: (emsOf(this.#speculative) || PAPER_EMS.speculative) - (isStacked() ? 0 : DRAFTER_EMS),
     };
     return this.#measured;
   }
@@ -187,12 +190,15 @@ export class Picture {
       this.#titles[1],
       `${tokens} in 1 pass${race.untimed ? "" : `, ${race.predicted ? "predicted at " : ""}${took}`}`,
     );
-    const { node, kept } = speculativePass(race, index, room);
+    const { node, emitted } = speculativePass(race, index, room);
     fill(this.#speculative, node);
-    if (progress < 1) this.#aim(kept, this.#landing?.(index) ?? []);
+    if (progress < 1) this.#aim(emitted, this.#landing?.(index) ?? []);
   }
 
-  /** Everything is measured before anything is set, so that it costs one layout. @param {HTMLElement[]} outputs @param {Element[]} tokens */
+  /**
+   * Sets each output's offset to its token in the text. All reads come before all writes, to force only one layout.
+   * @param {HTMLElement[]} outputs @param {Element[]} tokens
+   */
   #aim(outputs, tokens) {
     const floor = tokens[0]?.closest(".sv-text")?.getBoundingClientRect().bottom ?? 0;
     const flights = outputs.map((output, at) => {

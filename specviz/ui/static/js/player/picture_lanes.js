@@ -1,5 +1,5 @@
 // The two halves of the picture. Both feed each token in from above and get the next one out below, so that all
-// that differs is whether the big model is run once for each column, or once for them all.
+// that differs is whether the target model runs once for each column, or once for them all.
 
 import { lastWords } from "../explain/cases.js";
 import { el } from "../lib/dom.js";
@@ -45,8 +45,8 @@ export function plainColumns(race, first, count) {
   );
 }
 
-/** What makes the guesses. @param {Race} race @param {any} step */
-function guesser({ settings: { draft }, reading: { titles }, head }, step) {
+/** The label for whatever drafted this pass. @param {Race} race @param {any} step */
+function drafterLabel({ settings: { draft }, reading: { titles }, head }, step) {
   if (head.setup.served) return "server’s drafter";
   return step.copied ? titles.suffix : Object.hasOwn(titles, draft) ? shortName(draft, titles) : "small model";
 }
@@ -56,7 +56,7 @@ function fitted(tokens, ems) {
   const letters = (label = "") => [...short(label)].length;
   for (let most = tokens.length; ; most--) {
     const found = columnsOf(tokens, most);
-    const widths = found.columns.map(({ guess, answer }) => Math.max(letters(guess) + 2, letters(answer)));
+    const widths = found.columns.map(({ draft, answer }) => Math.max(letters(draft) + 2, letters(answer)));
     if (most <= 2 || widths.reduce((sum, width) => sum + LETTER_EMS * width + 1, SO_FAR_EMS) <= ems) return found;
   }
 }
@@ -64,25 +64,25 @@ function fitted(tokens, ems) {
 /**
  * One speculative pass, with `ems` of width for its tokens. It takes its progress as `--p`.
  * @param {Race} race @param {number} index @param {number} ems
- * @returns {{node: HTMLElement, kept: HTMLElement[]}} `kept` are the outputs that join the text, in order
+ * @returns {{node: HTMLElement, emitted: HTMLElement[]}} `emitted` are the outputs that enter the text, in order
  */
 export function speculativePass(race, index, ems) {
   const step = race.lanes.speculative.steps[index];
-  const { before, columns, guesses } = fitted(step.tokens, ems);
-  const shown = columns.filter(({ guess }) => guess !== undefined);
+  const { before, columns, drafted } = fitted(step.tokens, ems);
+  const shown = columns.filter(({ draft }) => draft !== undefined);
   const all = columns.length ? columns : [{ answer: labelOf(step.tokens[0]), outcome: "bonus" }];
   /** @param {HTMLElement} node @param {number} at */
   const placed = (node, at) => Object.assign(node, { style: `grid-column:${at + 3};--at:${at}` });
-  const inputs = shown.map(({ guess = "", outcome }) => el(`.sv-in.is-guess.was-${outcome}`, el("bdi", short(guess))));
+  const inputs = shown.map(({ draft = "", outcome }) => el(`.sv-in.is-guess.was-${outcome}`, el("bdi", short(draft))));
   const outputs = all.map(({ answer, outcome }) => output(answer ?? "–", `was-${outcome}`));
   const reads =
-    guesses > 1
-      ? `reads all ${guesses} guesses${shown.length < guesses ? ` (${shown.length} shown)` : ""}`
-      : `reads ${counted(guesses, "guess", "guesses")}`;
+    drafted > 1
+      ? `reads all ${drafted} guesses${shown.length < drafted ? ` (${shown.length} shown)` : ""}`
+      : `reads ${counted(drafted, "guess", "guesses")}`;
   const node = el(
     ".sv-one-pass",
     { style: `--columns:${all.length};--guesses:${shown.length || 1}` },
-    el(".sv-small", el("b", guesser(race, step)), guesses ? " guesses" : " rests"),
+    el(".sv-small", el("b", drafterLabel(race, step)), drafted ? " guesses" : " rests"),
     soFar(race.textBefore("speculative", index) + before),
     inputs.map(placed),
     el(
@@ -90,11 +90,11 @@ export function speculativePass(race, index, ems) {
       el(
         "span",
         el("b", "big model"),
-        guesses ? ` ${reads} in one pass, as if already written` : " has no guess to read",
+        drafted ? ` ${reads} in one pass, as if already written` : " has no guess to read",
       ),
     ),
     el(".sv-row-label", "Its own next tokens, all at once"),
     outputs.map(placed),
   );
-  return { node, kept: outputs.filter((_, at) => all[at].outcome !== "discarded") };
+  return { node, emitted: outputs.filter((_, at) => all[at].outcome !== "discarded") };
 }

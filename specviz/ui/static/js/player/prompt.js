@@ -38,7 +38,7 @@ export function whatWasAsked({ settings }) {
 }
 
 /**
- * An older file or a link lacks it, and a raw prompt is read as it stands.
+ * The prompt after the chat template. Older files and links lack it, but a raw prompt needs no template.
  * @param {Race} race
  */
 export function whatWasRead({ head, settings }) {

@@ -1,5 +1,5 @@
-// Failed guesses, written above the line as a proofreader would. They lie in a layer of their own, since even a box
-// that is out of the flow can give a browser a place to break a line that the other pane does not have.
+// Rejected and discarded draft tokens, drawn above the line of text. They are in a separate layer, because even an
+// out-of-flow box can add a line-break opportunity, which would make the two panes wrap differently.
 
 import { el } from "../lib/dom.js";
 
@@ -56,7 +56,7 @@ export class ProofMarks {
   }
 
   /**
-   * @param {HTMLElement[]} misses the rejected guess, and those discarded after it
+   * @param {HTMLElement[]} misses the rejected draft token, and those discarded after it
    * @param {HTMLElement} anchor the correction
    * @returns {HTMLElement}
    */
@@ -67,7 +67,7 @@ export class ProofMarks {
   }
 
   /**
-   * Everything is measured before anything is moved, so that it costs one layout.
+   * All reads come before all writes, to force only one layout.
    * @param {number} lineHeight
    */
   place(lineHeight) {
@@ -86,7 +86,7 @@ export class ProofMarks {
     }
     for (const [line, marks] of lines) {
       marks.sort((one, other) => one.x - other.x);
-      // On a crowded line the rejected guesses need all the room, and nothing marks those that followed them.
+      // On a crowded line, show only the rejected tokens, with no ellipsis for the discarded ones.
       const isCrowded = marks.reduce((sum, { need }) => sum + need + GAP, 0) > frame.width;
       if (isCrowded) for (const mark of marks) mark.need = mark.widths[0];
       spread(marks, frame.width).forEach(({ left, room }, index) => {

@@ -1,4 +1,4 @@
-// Why each position of a pass came out as it did, under whichever rule the race ran by.
+// Explains in words why each token of a pass was accepted or rejected, under the race's verification rule.
 
 import { finePercent, fixed, percent } from "../lib/figures.js";
 import { isUnknown, labelOf, visible } from "../lib/format.js";
@@ -12,14 +12,14 @@ import { isUnknown, labelOf, visible } from "../lib/format.js";
  */
 export function ruleOf({ temperature, draft_sampling: sampling, served }) {
   if (!temperature) return "top";
-  if (served) return "paper"; // it makes its own draws, whatever was asked
+  if (served) return "paper"; // a server does its own sampling, whatever the setting says
   return sampling === "shared" || sampling === "greedy" ? sampling : "paper";
 }
 
 /**
- * The words of a ruling. Where it has a `token`, that is shown after them.
+ * The explanation for one token. If the result has a `token`, it is displayed after the words.
  * @param {Token} token
- * @param {Token[]} pass all of its tokens
+ * @param {Token[]} pass all the tokens of the pass
  * @param {Settings} settings
  * @returns {{words: string, token?: Token}}
  */
@@ -64,7 +64,7 @@ function odds({ target_prob: target = 0, draft_prob: proposed, chance = 0, roll,
   const sum = `Big model ${finePercent(target)} ÷ ${lenience < 1 ? `(${draft} × ${lenience})` : draft}`;
   if (chance >= 1) return `${sum} is 1 or more, so it is always accepted.`;
   if (chance === 0) return "The big model gives it no chance at all.";
-  // As many digits as it takes to tell the chance from the roll, and from never and always.
+  // Use enough digits to distinguish the acceptance probability from the random draw, and from 0 and 1.
   const others = [0, 1, roll ?? 0];
   const digits = [2, 3].find((count) => others.every((other) => fixed(other, count) !== fixed(chance, count))) ?? 4;
   const stated = `${sum} is a chance of ${chance < 0.0001 ? "under 0.0001" : fixed(chance, digits)}.`;

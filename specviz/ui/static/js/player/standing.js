@@ -1,4 +1,4 @@
-// How a race stands at a moment, from nothing that happens after it.
+// The state of a race at a given time, using only the steps that had finished by then.
 
 import { counted, percent, span } from "../lib/figures.js";
 
@@ -20,7 +20,7 @@ export function laneAt(race, lane, time) {
 }
 
 /**
- * The pass that a lane is in, and how far through it. Between two passes it is the one just made.
+ * The pass that a lane is in, and how far through it. Between two passes, this is the one that just ended.
  * @param {Race} race
  * @param {LaneName} lane
  * @param {number} time
@@ -35,7 +35,7 @@ export function passAt(race, lane, time) {
 }
 
 /**
- * Live, servers are timed in turn, so neither leads.
+ * The headline for a live race of servers. They are timed one after the other, so neither is in the lead.
  * @param {Race} race
  * @returns {{headline: string, figures: Figure[]}}
  */
@@ -77,7 +77,7 @@ export function standing(race, time) {
 
 /**
  * The lane that finished second, how many tokens it had when the other finished, and how much longer it took.
- * Only lanes that ran the same distance, and differ by more than chance, have one.
+ * Null unless both lanes generated the same number of tokens and their times differ by more than noise.
  * @param {Race} race
  */
 export function runnerUp(race) {

@@ -1,4 +1,4 @@
-// A track for each lane. Distance is tokens, and each stride is one pass of the big model.
+// A progress bar for each lane. Its length is in tokens, and each block is one pass of the target model.
 
 import { el, setText } from "../lib/dom.js";
 import { counted, span } from "../lib/figures.js";
@@ -15,7 +15,7 @@ const SVG = "http://www.w3.org/2000/svg";
  * @param {Point[]} points
  * @param {number} distance
  */
-export function strides(points, distance) {
+export function passBlocks(points, distance) {
   const gap = Math.min(0.3, distance / 300);
   return points.map(({ tokens, gained }) => `M${tokens - gained} 0h${gained - gap}v1h${gap - gained}z`).join("");
 }
@@ -55,7 +55,7 @@ class Track {
     this.#svg.setAttribute("viewBox", `0 0 ${distance} 1`);
     const [end, second] = [laneAt(race, lane, Infinity), runnerUp(race)];
     const unbroken = `M0 0h${end.tokens}v1H0z`;
-    this.#path.setAttribute("d", race.hidesPasses(lane) ? unbroken : strides(race.lanes[lane].points, distance));
+    this.#path.setAttribute("d", race.hidesPasses(lane) ? unbroken : passBlocks(race.lanes[lane].points, distance));
     const behind = second?.lane === lane ? second : null;
     node.style.setProperty("--finish", `${end.finished ? end.tokens / distance : 1}`);
     node.style.setProperty("--beaten", `${behind ? behind.tokens / distance : 1}`);
@@ -73,9 +73,9 @@ class Track {
     this.node.style.setProperty("--run", `${tokens / this.#distance}`);
     this.node.classList.toggle("is-finished", finished);
     setText(this.#time, finished ? (race.untimed ? "" : span(point?.time ?? 0)) : stopped ? "Stopped" : "");
-    const told = race.hidesPasses(this.lane) ? race.lanes[this.lane].steps[passes - 1]?.totals?.passes : passes;
-    const strode = typeof told === "number" ? ` in ${counted(told, "pass", "passes")}` : "";
-    setText(this.#count, counted(tokens, "token") + strode);
+    const reported = race.hidesPasses(this.lane) ? race.lanes[this.lane].steps[passes - 1]?.totals?.passes : passes;
+    const inPasses = typeof reported === "number" ? ` in ${counted(reported, "pass", "passes")}` : "";
+    setText(this.#count, counted(tokens, "token") + inPasses);
   }
 }
 
@@ -97,7 +97,7 @@ export class Tracks {
     [this.#race, this.#live] = [race, live];
     this.node.classList.toggle("is-live", live);
     const ends = this.#tracks.map(({ lane }) => laneAt(race, lane, Infinity));
-    // Until a lane has finished, all that is known of the finish is the token limit.
+    // Until a lane has finished, the final length is unknown, so scale to the token limit.
     const limit = ends.some(({ finished }) => finished) ? 1 : race.settings.max_new_tokens;
     const distance = Math.max(limit, ...ends.map(({ tokens }) => tokens));
     for (const track of this.#tracks) track.draw(race, distance);

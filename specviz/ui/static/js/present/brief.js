@@ -1,4 +1,4 @@
-// The presenter on paper: one page, with the hardware and the caveats.
+// The presenter's printed brief: one page, with the hardware and the caveats.
 
 import { el } from "../lib/dom.js";
 import { counted } from "../lib/figures.js";
@@ -9,7 +9,7 @@ import { savings } from "./scene_savings.js";
 
 /**
  * @param {import("../player/race.js").Race} race
- * @param {import("./scene.js").Recordings} recordings
+ * @param {import("./presenter.js").Recordings} recordings
  * @param {import("../player/race_charts.js").RaceCharts} charts
  */
 export function brief(race, recordings, charts) {

@@ -4,11 +4,10 @@ import { button, el, fill } from "../lib/dom.js";
 import { Throttle } from "../lib/throttle.js";
 import { jobs } from "../page/jobs.js";
 import { Status } from "../page/status.js";
-import { current } from "../player/race.js";
+import { current, Race } from "../player/race.js";
 import { RaceCharts } from "../player/race_charts.js";
 import { brief } from "./brief.js";
 import { commandFor } from "./keys.js";
-import { fetchRecordings } from "./scene.js";
 import { losses } from "./scene_losses.js";
 import { onePass } from "./scene_pass.js";
 import { RaceScene } from "./scene_race.js";
@@ -16,8 +15,10 @@ import { savings } from "./scene_savings.js";
 import { fitTexts, sameText } from "./scene_text.js";
 
 /**
- * @import {Race} from "../player/types.js"
- * @import {Fetch, Recordings, Scene} from "./scene.js"
+ * @typedef {{typical: Race, losing: Race}} Recordings
+ * @typedef {(race: Race & {origin?: string}, recordings: Recordings) => Shown} Scene
+ * @typedef {{title: string, lead: unknown, body: unknown, from: Race, enter?: () => void}} Shown
+ * @typedef {(name: string) => any} Fetch gives a recording's view, or a promise of it
  * @typedef {object} Options
  * @property {Fetch} recording
  * @property {(prompt: string) => unknown} [raceLive] starts a race that becomes the current one
@@ -85,7 +86,7 @@ class Presenter {
       deck,
       this.#brief,
     );
-    // A button that was clicked gives up the focus, so that Space turns the scene instead of pressing it again.
+    // A button that was clicked gives up the focus, so that Space goes to the next scene instead of pressing it again.
     this.#node.addEventListener(
       "click",
       (/** @type {MouseEvent} */ { detail }) =>
@@ -143,7 +144,7 @@ class Presenter {
   #follow() {
     const live = this.#current?.origin === "Live";
     if (this.#current) this.#race.follow(this.#current, live);
-    // Until the new race's first token, the last one fades, so that it is not taken for the new prompt's.
+    // Fade the previous race until the new one's first token, so that it is not mistaken for the new result.
     this.#race.wait(jobs.busy && jobs.job?.tab === "race" && !live);
   }
 
@@ -207,7 +208,7 @@ class Presenter {
     if (SCENES[to] && to !== this.#at) this.#go(to);
   }
 
-  /** Paper is light, whatever the screen is. */
+  /** Always prints in the light theme. */
   #layOutBrief() {
     const [race, isDark] = [this.#current, document.body.classList.contains("dark")];
     document.body.classList.remove("dark");
@@ -219,3 +220,14 @@ class Presenter {
 
 const toggleFullScreen = () =>
   document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
+
+/**
+ * The recordings that scenes use when the current race has no suitable example. ui/export.py embeds both.
+ * @param {Fetch} recording
+ * @returns {Promise<Recordings>}
+ */
+async function fetchRecordings(recording) {
+  const views = await Promise.all([recording("explain"), recording("loses")]);
+  const [typical, losing] = views.map((view) => Object.assign(new Race(view), { origin: "Recording" }));
+  return { typical, losing };
+}

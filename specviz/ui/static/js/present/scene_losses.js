@@ -1,4 +1,4 @@
-// Where it loses: to a poor draft, and on a busy server.
+// The scene on where speculation is slower: with a poor drafter, and on a busy server.
 
 import { el } from "../lib/dom.js";
 import { times, whole } from "../lib/figures.js";
@@ -12,7 +12,7 @@ const MOST_BATCHES = 6;
 /** @param {Gain} batch */
 const isGone = ([users, gain]) => users > 1 && gain <= 1;
 
-/** @type {import("./scene.js").Scene} */
+/** @type {import("./presenter.js").Scene} */
 export function losses(race, recordings) {
   const lost = race.reading.outcome === "slower" ? race : recordings.losing;
   const batched = race.reading.savings?.gains.some(isGone) ? race : recordings.typical;
@@ -46,19 +46,19 @@ export function losses(race, recordings) {
 }
 
 /**
- * Columns for the speed-up as the users double and where it is gone, against a line at no gain.
+ * A bar chart of speed-up at 1, 2, 4… users and at the first count with no gain, with a line at 1×.
  * @param {Gain[]} all
  */
 function batchChart(all) {
   const gone = all.findIndex(isGone);
   const doublings = all.slice(0, gone).filter(([users]) => Number.isInteger(Math.log2(users)));
-  const kept = [...doublings.slice(0, MOST_BATCHES - 1), ...all.slice(gone).slice(0, 1)];
-  const top = Math.max(1, ...kept.map(([, gain]) => gain));
+  const shown = [...doublings.slice(0, MOST_BATCHES - 1), ...all.slice(gone).slice(0, 1)];
+  const top = Math.max(1, ...shown.map(([, gain]) => gain));
   return el(
     ".sv-batch",
     el(
       ".sv-batch-columns",
-      kept.map(([users, gain]) =>
+      shown.map(([users, gain]) =>
         el(
           `.is-${gain > 1 ? "good" : "bad"}`,
           { style: `height:${(100 * gain) / top}%` },

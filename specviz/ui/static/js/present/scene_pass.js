@@ -1,4 +1,4 @@
-// One pass, slowed down: the guesses come one by one, the big model's answers all at once.
+// The scene that shows one pass in slow motion: drafting token by token, then one target pass to verify them all.
 
 import { isWord } from "../explain/cases.js";
 import { el } from "../lib/dom.js";
@@ -9,8 +9,8 @@ import { bars } from "./bars.js";
 /** @import {Race} from "../player/types.js" */
 
 /**
- * Why the race's own pass will not do, if it will not. A server does not say what a failed guess was. And among
- * recordings, one whose miss is a word teaches more than one whose miss is punctuation.
+ * Why a recording's pass must be shown instead of this race's, or "". A server does not report rejected tokens, and
+ * a recording is used only if its rejected token is a word, which is a clearer example than punctuation.
  * @param {Race & {origin?: string}} race
  */
 function whyBorrowed(race) {
@@ -22,7 +22,7 @@ function whyBorrowed(race) {
   return race.origin === "Recording" && !missesAWord ? "This pass is from another recording" : "";
 }
 
-/** @type {import("./scene.js").Scene} */
+/** @type {import("./presenter.js").Scene} */
 export function onePass(current, { typical }) {
   const why =
     current.settings.prompt === typical.settings.prompt && current.origin === "Recording" ? "" : whyBorrowed(current);

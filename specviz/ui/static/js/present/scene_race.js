@@ -1,4 +1,4 @@
-// The race, from the player's own parts, under a prompt that the room can change.
+// The scene that plays the race with the player's components, under a box for a prompt from the audience.
 
 import { button, el, fill, reducedMotion } from "../lib/dom.js";
 import { Outcome } from "../player/outcome.js";
@@ -40,7 +40,7 @@ export class RaceScene {
     const submit = (event) => {
       event.preventDefault();
       if (!this.#box.value.trim()) return this.#box.focus();
-      this.node.focus(); // so that the arrows turn the scenes again
+      this.node.focus(); // so that the arrow keys change scenes again
       raceLive?.(this.#box.value);
     };
     this.#box.addEventListener("keydown", (/** @type {KeyboardEvent} */ event) => {
@@ -58,7 +58,7 @@ export class RaceScene {
   }
 
   /**
-   * Takes a new race, or more of the one that it has.
+   * Loads a new race, or new steps of the current one.
    * @param {Race} race
    * @param {boolean} live
    */
@@ -78,7 +78,10 @@ export class RaceScene {
     this.enter();
   }
 
-  /** A prompt that got no race must not seem to have the last one's answer. @param {boolean} isWaiting */
+  /**
+   * Labels the displayed race as an earlier one if the typed prompt differs from its own.
+   * @param {boolean} isWaiting
+   */
   wait(isWaiting) {
     const raced = /** @type {Race | null} */ (this.#timeline.race)?.settings.prompt;
     const isOther = raced !== undefined && this.#box.isConnected && this.#box.value !== raced.replace(/\r\n?/g, "\n");

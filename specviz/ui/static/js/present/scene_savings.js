@@ -1,4 +1,4 @@
-// What it would save, beside what it costs. The figures are analysis/savings.py's.
+// The scene on what speculation would save and cost. The figures come from analysis/savings.py.
 
 import { el } from "../lib/dom.js";
 import { gigabytes } from "../lib/figures.js";
@@ -13,7 +13,7 @@ const TITLES = {
   bad: "Here it would cost more than it saves",
 };
 
-/** @type {import("./scene.js").Scene} */
+/** @type {import("./presenter.js").Scene} */
 export function savings(race) {
   const found = race.reading.savings;
   if (!found) {

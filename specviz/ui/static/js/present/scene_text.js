@@ -1,4 +1,4 @@
-// The two answers side by side, with the small model's share of one marked.
+// The scene with both answers side by side, and the accepted draft tokens highlighted.
 
 import { el } from "../lib/dom.js";
 import { counted, whole } from "../lib/figures.js";
@@ -12,14 +12,14 @@ import { LANE_TITLES } from "../player/race.js";
 const textOf = (race, lane) =>
   race.lanes[lane].steps.flatMap((/** @type {{tokens: Token[]}} */ step) => step.tokens).filter(inText);
 
-/** @type {import("./scene.js").Scene} */
+/** @type {import("./presenter.js").Scene} */
 export function sameText(race) {
   const [plain, speculative] = [textOf(race, "plain"), textOf(race, "speculative")];
   const { verdict, difference } = race.reading;
   const figure = verdict.figures.find((/** @type {{name: string}} */ { name }) => name === "text");
   const own = [verdict.reason, ...race.reading.ends.plain.notes, ...race.reading.ends.speculative.notes];
-  const guessed = speculative.filter(({ outcome }) => outcome === "accepted").length;
-  const share = `${whole(guessed)} of the ${counted(speculative.length, "token")} began as `;
+  const accepted = speculative.filter(({ outcome }) => outcome === "accepted").length;
+  const share = `${whole(accepted)} of the ${counted(speculative.length, "token")} began as `;
   /** @type {(lane: "plain" | "speculative", tokens: Token[]) => HTMLElement} */
   const answer = (lane, tokens) =>
     el(
@@ -47,7 +47,7 @@ export function sameText(race) {
         ]
       : [
           "The big model has the last word on every token. ",
-          guessed ? ["Here ", share, marked("accepted", "guesses"), "."] : "",
+          accepted ? ["Here ", share, marked("accepted", "guesses"), "."] : "",
         ],
     body: el(
       ".sv-answers",
@@ -60,7 +60,7 @@ export function sameText(race) {
 }
 
 /**
- * Gives the texts under `root` the largest of the sizes at which all fit, and at the least size cuts between lines.
+ * Sets the largest font size at which all the texts under `root` fit. If none does, truncates them at a whole line.
  * @param {HTMLElement} root
  */
 export function fitTexts(root) {

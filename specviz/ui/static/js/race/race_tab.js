@@ -1,23 +1,21 @@
-// The Race tab around its form: examples, files, links and the live race, all feeding one player.
+// Mounts the Race tab: its player, examples, file buttons, links, live races and the presenter.
 
 import { button, el, fill } from "../lib/dom.js";
+import { examples, foldButton } from "../page/buttons.js";
 import { changedSettings } from "../page/changed_settings.js";
 import { inAddress, linkedView } from "../page/copy_link.js";
-import { examples } from "../page/examples.js";
-import { folder } from "../page/fold.js";
 import { isFreshVisit } from "../page/memory.js";
 import { Results } from "../page/results.js";
 import { Status } from "../page/status.js";
 import { yourRuns } from "../page/your_runs.js";
 import { Race } from "../player/race.js";
-import { describe, liveRace } from "./live_race.js";
-import { ownAnswers } from "./own_answers.js";
-import { presenting } from "./presenting.js";
+import { present } from "../present/presenter.js";
+import { describe, liveRace, ownAnswers } from "./live_race.js";
 import { sharing } from "./sharing.js";
 import { Stage } from "./stage.js";
 
-// On auto, a prompt that guesses badly soon gets no more guesses, and the room would see none.
-const ROOM_DRAFT_LENGTH = "4";
+// On auto, drafting soon stops for a prompt with low acceptance, and the audience would see no draft tokens.
+const PRESENTER_DRAFT_LENGTH = "4";
 
 /** @param {HTMLElement} root @param {import("../page/host.js").Host} host */
 export async function mount(root, host) {
@@ -55,11 +53,11 @@ export async function mount(root, host) {
   const presenter = presenting(host, (prompt) => {
     stage.fillForm({ prompt });
     const { values } = form;
-    race(values.draft_length === "auto" ? { ...values, draft_length: ROOM_DRAFT_LENGTH } : values);
+    race(values.draft_length === "auto" ? { ...values, draft_length: PRESENTER_DRAFT_LENGTH } : values);
   });
   const more = [
-    folder("More settings", byId("sv-race-settings")),
-    folder("Save or share", files),
+    foldButton("More settings", byId("sv-race-settings")),
+    foldButton("Save or share", files),
     yourRuns(results),
     button("Present", presenter.open),
   ];
@@ -83,7 +81,7 @@ export async function mount(root, host) {
     await stage.opening(followsLink || !(form.restored || form.touched), async () => {
       if (!followsLink && (await results.restoreKept())) return;
       if (link != null) await openLink(link);
-      // A prompt from a link has no race yet, and another prompt's would be taken for it.
+      // If a link gives only a prompt, play no recording: it would be mistaken for that prompt's race.
       else if (followsLink ? !("prompt" in query) || "recording" in query : results.remembered || !form.restored)
         await playRecording(recording);
     });
@@ -94,4 +92,24 @@ export async function mount(root, host) {
   form.listen({ race });
   await opened;
   presenter.openIfAsked();
+}
+
+/**
+ * Opens the presenter, and keeps `?present=1` in the URL while it is open.
+ * @param {import("../page/host.js").Host} host @param {(prompt: string) => void} raceLive
+ */
+function presenting(host, raceLive) {
+  function open() {
+    markUrl(true);
+    present({ recording: (name) => host.ask("recording", { name }), raceLive, onclose: () => markUrl(false) });
+  }
+  return { open, openIfAsked: () => new URLSearchParams(location.search).get("present") === "1" && open() };
+}
+
+/** So that a reload in the middle of a talk returns to the talk. @param {boolean} isPresenting */
+function markUrl(isPresenting) {
+  const address = new URL(location.href);
+  if (isPresenting) address.searchParams.set("present", "1");
+  else address.searchParams.delete("present");
+  history.replaceState(history.state, "", address);
 }

@@ -1,8 +1,8 @@
-// Ways for the race on show to leave the page, and for another to come in.
+// Buttons to link to, export, download and open a race.
 
 import { button, el } from "../lib/dom.js";
 import { download } from "../page/bytes.js";
-import { addressWith, copyLink, holding } from "../page/copy_link.js";
+import { addressWith, copyLink, linkContaining } from "../page/copy_link.js";
 
 /**
  * @param {import("../page/host.js").Host} host @param {import("../page/results.js").Results} results
@@ -20,7 +20,7 @@ export function sharing(host, results, stage, status) {
   const [copy, byHand] = copyLink("run", status, exportPage, async () => {
     const recording = results.source?.recording;
     if (recording) return { link: addressWith({ recording }) };
-    return stage.race ? { link: await holding(addressWith({}), "run", stage.race.document()) } : undefined;
+    return stage.race ? { link: await linkContaining(addressWith({}), "run", stage.race.document()) } : undefined;
   });
   return el(
     ".sv-choices.sv-folded",

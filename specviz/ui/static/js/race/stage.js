@@ -1,4 +1,4 @@
-// The player beneath the form. The Prompt box holds the prompt of the race on show, or else the player names its own.
+// The player beneath the form. If the Prompt box differs from the displayed race's prompt, the player shows its own.
 
 import { el } from "../lib/dom.js";
 import { UndoFill } from "../page/undo_fill.js";
@@ -36,7 +36,7 @@ export class Stage {
   }
 
   /**
-   * While the page opens, a result rests at its finish, so that the first screen says who won.
+   * While the page opens, a race is shown at its end, so that the first screen shows the result.
    * @param {boolean} fillsForm @param {() => Promise<void>} open
    */
   async opening(fillsForm, open) {
@@ -49,10 +49,10 @@ export class Stage {
   /** @param {Race} race @param {string} origin @param {import("../page/results.js").Source} source */
   show(race, origin, source, live = false) {
     const { prompt } = this.#form.values;
-    const typedMeanwhile = this.#isOpening && prompt !== this.#promptAtOpening;
-    // A race from this form needs only its prompt back, should an example have replaced it during the wait.
+    const typedWhileOpening = this.#isOpening && prompt !== this.#promptAtOpening;
+    // For a race started from this form, restore only the prompt, in case an example replaced it during the wait.
     const isFromForm = !Object.keys(source).length;
-    if (isFromForm ? prompt === this.race?.settings.prompt : this.#fillsForm && !typedMeanwhile) {
+    if (isFromForm ? prompt === this.race?.settings.prompt : this.#fillsForm && !typedWhileOpening) {
       // An example or a race of two servers leaves the visitor's settings alone: its models may not be this server's.
       const onlyPrompt = isFromForm || source.recording || race.head.setup.served;
       const values = onlyPrompt ? { prompt: race.settings.prompt } : asFormValues(race);
@@ -73,7 +73,10 @@ export class Stage {
     if (!live) current.set(this.race);
   }
 
-  /** Says which of the values this server cannot race with. @param {import("../page/form.js").Values} values */
+  /**
+   * Fills the form, and reports any values that this server does not offer.
+   * @param {import("../page/form.js").Values} values
+   */
   fillForm(values) {
     const { fields } = this.#form;
     const lacking = this.#form
@@ -93,7 +96,7 @@ export class Stage {
 /** @param {Race} race */
 function asFormValues({ settings }) {
   const [first] = settings.messages ?? [];
-  // A run that was sampled before there was a choice of rule used the paper's.
+  // Sampled runs saved before draft_sampling existed used "paper".
   const rule = settings.temperature > 0 && { draft_sampling: "paper" };
   return { ...rule, ...settings, seed: settings.seed ?? "", system: first?.role === "system" ? first.content : "" };
 }

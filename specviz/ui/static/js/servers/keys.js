@@ -1,10 +1,10 @@
-// API keys for the addresses that are typed. They live in these boxes alone, so no reload, link or file has one.
+// API keys for typed addresses. They exist only in these inputs, and are never stored or put in a link or a file.
 
 import { el, fill } from "../lib/dom.js";
 
 export class Keys {
   node = el(".sv-keys-asked");
-  /** By the address that each was typed for: changing an address leaves its key behind. @type {Map<string, HTMLElement>} */
+  /** Inputs by address, so that a key is never sent to an address that was edited. @type {Map<string, HTMLElement>} */
   #boxes = new Map();
   #named;
 

@@ -50,7 +50,7 @@ export function oneRace(host) {
           if (provisional && view.provisional !== provisional && view.steps.length)
             [live, racing] = [gather(), undefined];
           provisional = view.provisional;
-          if (racing) racing.head = JSON.parse(view.head); // how much a server tells is settled only when its lane ends
+          if (racing) racing.head = JSON.parse(view.head); // what a server reports is known only when its lane ends
           return live.take(view);
         },
         draw: (how) => live.draw({ ...how, fresh: how.fresh || !racing }),

@@ -1,8 +1,8 @@
-// The Your server tab around its form. It has two halves, of which one is on show: many users, and one race.
+// Mounts the Your server tab. It shows one of two halves at a time: many users, or one race.
 
 import { PromptPicker } from "../compare/prompt_picker.js";
 import { button, choices, el, fill } from "../lib/dom.js";
-import { folder } from "../page/fold.js";
+import { foldButton } from "../page/buttons.js";
 import { recall, remember } from "../page/memory.js";
 import { yourRuns } from "../page/your_runs.js";
 import { Keys } from "./keys.js";
@@ -15,7 +15,7 @@ import { oneRace } from "./one_race.js";
  * @property {import("../page/status.js").Status} status
  * @property {import("../page/results.js").Results} results
  * @property {(values: object) => void} start
- * @property {string} recording  the question that gives it
+ * @property {string} recording  the name of the question that returns its recording
  * @property {unknown[]} files  its buttons under "Save or open"
  */
 
@@ -36,10 +36,10 @@ export async function mount(root, host) {
   const picker = el(".sv-folded.sv-servers-prompts", { id: "sv-servers-prompts" }, prompts.node);
   const files = el(".sv-choices.sv-folded.sv-servers-files", { id: "sv-servers-files" });
   const runs = { traffic: yourRuns(halves.traffic.results), race: yourRuns(halves.race.results) };
-  const folders = {
-    prompts: isOpen && folder("Prompts", picker),
-    settings: folder("More settings", byId("settings")),
-    files: folder("Save or open", files),
+  const foldButtons = {
+    prompts: isOpen && foldButton("Prompts", picker),
+    settings: foldButton("More settings", byId("settings")),
+    files: foldButton("Save or open", files),
   };
 
   /** @param {Half} half */
@@ -53,7 +53,7 @@ export async function mount(root, host) {
     modes.choose(name);
     byId("form").classList.toggle("is-race", name === "race");
     for (const each of Object.values(halves)) each.node.hidden = each !== half;
-    fill(more, name === "traffic" && folders.prompts, folders.settings, folders.files, runs[name]);
+    fill(more, name === "traffic" && foldButtons.prompts, foldButtons.settings, foldButtons.files, runs[name]);
     fill(
       files,
       half.files,

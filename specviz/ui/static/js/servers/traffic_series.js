@@ -1,11 +1,11 @@
-// A measurement's rows, as the points of a chart. See analysis/traffic.py.
+// A measurement's rows, as the points of a chart. See analysis/traffic/rows.py.
 
 /**
  * @typedef {{server: string, plain: boolean, users: number} & Record<string, any>} Row
  * @typedef {{server: string, colour: string, rows: Row[], x: number[], y: number[], above: number[], below: number[]}} Series
  */
 
-// Hues that no outcome of a guess has.
+// These avoid the colours of token outcomes, such as accepted and rejected.
 const COLOURS = ["plain", "speculative", "draft", "series-3", "ink"];
 
 /**
@@ -31,7 +31,7 @@ export function seriesOf(rows, figure) {
 }
 
 /**
- * The top of an axis that starts at zero. An interval from two rounds can be vast, and must not flatten the lines.
+ * The top of an axis that starts at zero. An interval from two rounds can be very wide, so the axis is capped.
  * @param {Series[]} all
  */
 export function ceiling(all) {

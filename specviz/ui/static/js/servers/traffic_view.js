@@ -84,7 +84,7 @@ export class TrafficView {
   );
   #onextend;
 
-  /** @param {() => void} [onextend]  measures a speculating server against the measurement on show */
+  /** @param {() => void} [onextend]  measures a speculating server against the displayed measurement */
   constructor(onextend) {
     this.#onextend = onextend;
   }
@@ -180,7 +180,7 @@ export class TrafficView {
     const all = seriesOf(rows, figure);
     const users = [...new Set(rows.map((row) => row.users))];
     /** @param {import("./traffic_series.js").Row} row */
-    const told = (row) => {
+    const hoverText = (row) => {
       const [low, high] = row[`${figure}_interval`] ?? [];
       const range = low < high ? `\n${worded(low)} to ${worded(high)}` : "";
       return `${row.server}, ${counted(row.users, "user")}: ${worded(row[figure])}${range}`;
@@ -196,7 +196,7 @@ export class TrafficView {
         line: { color: tint, width: 2.5, dash: isBaseline ? "dot" : "solid" },
         marker: { size: 8 },
         error_y: { ...bars, visible: series.above.some(Boolean) },
-        ...hovers(series.rows.map(told)),
+        ...hovers(series.rows.map(hoverText)),
       };
     });
     const tails = limit ? seriesOf(rows, `${figure}_p95`) : [];

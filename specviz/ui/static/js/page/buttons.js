@@ -1,8 +1,9 @@
-// A tab's recordings. Only the one on show is pressed.
+// Buttons that the tabs share.
 
-import { el } from "../lib/dom.js";
+import { button, el } from "../lib/dom.js";
 
 /**
+ * A button for each of a tab's recordings. The displayed recording's button is marked as pressed.
  * @param {[name: string, title: string][]} all @param {import("./results.js").Results} results
  * @param {(name: string) => unknown} onchoose
  */
@@ -23,4 +24,11 @@ export function examples(all, results, onchoose) {
     el("span.sv-quiet", "Examples"),
     buttons,
   );
+}
+
+/** A button that shows and hides `part`. @param {string} label @param {HTMLElement} part  must have an id */
+export function foldButton(label, part) {
+  const toggle = () => node.setAttribute("aria-expanded", String(part.classList.toggle("is-unfolded")));
+  const node = button(label, toggle, { "aria-expanded": "false", "aria-controls": part.id });
+  return node;
 }
