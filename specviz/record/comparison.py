@@ -1,4 +1,4 @@
-"""A comparison as plain data, saved as versioned JSON. See docs/comparison-format.md."""
+"""A comparison as plain data, saved as versioned JSON. See docs/formats.md."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
