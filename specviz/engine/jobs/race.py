@@ -8,11 +8,13 @@ from dataclasses import replace
 import torch
 import transformers
 
-from specviz.drafters.runtime import load_drafter
+from specviz.drafters.mtp import Mtp
+from specviz.drafters.runtime import load_drafter, preview_drafter
 from specviz.engine import hardware
 from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.scheduler import Scheduler
 from specviz.engine.model import Model
+from specviz.engine.models import checkpoint
 from specviz.engine.models.store import ModelStore
 from specviz.engine.paths import costs
 from specviz.engine.text import TokenizedPrompt
@@ -26,6 +28,11 @@ from specviz.version import __version__
 
 
 def race_events(store: ModelStore, request: Request) -> Generator[RaceEvent, None, None]:
+    if isinstance(request.drafter, Mtp) and not store.holds(
+        request.target, request.loading.revisions.get(request.target)
+    ):
+        # The layers come with the target, so its config must refuse them before its download.
+        yield from preview_drafter(request.drafter, request.loading, (yield from checkpoint.inspect(request.target)))
     target = yield from store.target(request.target, request.loading)
     prompt = target.tokenize(request.conversation)  # refuses a prompt that is too long before the drafter's download
     draft = yield from load_drafter(request.drafter, Placement(store, request, target))
