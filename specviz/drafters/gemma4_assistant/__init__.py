@@ -1,0 +1,44 @@
+"""Gemma 4's assistants: a few layers that have only queries, and attend to the target's keys and values."""
+
+from typing import Any, Self
+
+from specviz.drafters.heads import BuiltHead, HeadConfig, HeadSpec
+from specviz.drafters.spec import Measured, Serving, from_pretrained, llama_cpp_draft, sglang_chain
+
+EARLIER = "It drafts from one position earlier than was measured, so its acceptance may differ a little."
+
+
+class AssistantConfig(HeadConfig):
+    """`layer` is the whole config, which transformers' own class reads."""
+
+    @classmethod
+    def from_flat(cls, raw: dict[str, Any]) -> Self | None:
+        if raw.get("model_type") not in ("gemma4_assistant", "gemma4_unified_assistant"):
+            return None
+        return cls.of({}, layer=raw, target={})
+
+
+class Gemma4Assistant(HeadSpec):
+    method, label, config_class = "gemma4_assistant", "Gemma 4 assistant", AssistantConfig
+
+    def build(self, target_name: str, target_config: Any) -> BuiltHead:
+        from specviz.drafters.gemma4_assistant.runtime import AssistantHead
+
+        return AssistantHead(self.name, self.config.layer, target_name, target_config.get_text_config())
+
+    def serving(self, measured: Measured) -> Serving:
+        model = str(self.model)
+        # By default SGLang quantizes the draft model as it does the target.
+        as_published = ["--speculative-draft-model-quantization", "unquant", "--speculative-draft-load-format", "auto"]
+        lines = [
+            f"assistant = {from_pretrained(model, 'none')}",
+            f"assistant.generation_config.num_assistant_tokens = {measured.length}",
+            'speculating = {"assistant_model": assistant}',
+        ]
+        return Serving(
+            vllm={"method": "mtp", "model": model},
+            sglang=["NEXTN", "--speculative-draft-model-path", model, *sglang_chain(measured.length), *as_published],
+            llama_cpp=llama_cpp_draft("draft-mtp", measured, model),
+            transformers="\n".join(lines),
+            notes={"vLLM": EARLIER, "SGLang": EARLIER},
+        )
