@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from specviz.drafters.dflash import DFlash
 from specviz.drafters.draft_model import DraftModel
 from specviz.drafters.eagle3 import Eagle3
+from specviz.drafters.gemma4_assistant import Gemma4Assistant
 from specviz.drafters.heads import HeadSpec, UnsupportedHead, refuse_other_heads
 from specviz.drafters.lookup import Lookup
 from specviz.drafters.mtp import Mtp
@@ -28,6 +29,7 @@ METHODS: tuple[type[DrafterSpec], ...] = (
     Mtp,
     Eagle3,
     DFlash,
+    Gemma4Assistant,
 )
 NAMED = tuple(method() for method in METHODS if hasattr(method, "name"))
 MODEL_FREE = tuple(spec for spec in NAMED if not isinstance(spec, HeadSpec))
