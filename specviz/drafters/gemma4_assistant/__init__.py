@@ -9,7 +9,7 @@ EARLIER = "It drafts from one position earlier than was measured, so its accepta
 
 
 class AssistantConfig(HeadConfig):
-    """`layer` is the whole config, which transformers' own class reads."""
+    layer: dict[str, Any]  # the whole config. The runtime holds its keys to those of transformers' own classes
 
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:
