@@ -37,7 +37,7 @@ class Candidate:
     error: str | None = None
     quantization: str | None = None
     identity: str | None = None  # a digest of its weights, precision, execution path and any supplied history
-    method: Literal["eagle3", "dflash", "mtp"] | None = None  # of a trained head
+    method: Literal["eagle3", "dflash", "mtp", "gemma4_assistant"] | None = None  # of a trained head
     idle_costs: Items[PassCost] | None = None  # see `Setup.idle_draft_costs`
 
 
