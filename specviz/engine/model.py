@@ -12,13 +12,13 @@ from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.errors import SpecvizError
 from specviz.record.run import PassCost
 
-# As transformers numbers hidden states: i is the input of layer i, and one past the last is the final norm's output.
+# Tap i is the residual stream after i layers, so the tap at a model's full depth is the input of its final norm.
 Taps = tuple[int, ...]
 
 
 def final_norm_tap(layers: int) -> int:
     """The tap for the output of the final norm, in a model of that depth."""
-    return layers
+    return layers + 1
 
 
 class KVCache(Protocol):

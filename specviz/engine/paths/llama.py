@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from specviz.engine.model import Taps
+from specviz.engine.model import Taps, final_norm_tap
 
 Matmul = Callable[[Tensor], Tensor]
 
@@ -121,7 +121,7 @@ class LlamaKVCache:
             kv[:, :, start:end] = qkv[:, heads:]
             queries = qkv[:, :heads]
             # Past its keys and values, no later layer reads a row.
-            if layer is path.layers[-1] and keep < len(ids) and len(path.layers) not in self._taps:
+            if layer is path.layers[-1] and keep < len(ids) and max(self._taps, default=0) < len(path.layers):
                 if not keep:
                     return x[0, :0]
                 x, queries, mask = x[:, -keep:], queries[:, :, -keep:], self._causal_mask(end - keep, end)
@@ -135,8 +135,9 @@ class LlamaKVCache:
             x = layer.out(attended.transpose(1, 2).flatten(2)).add_(x)
             gate, up = layer.gate_up(functional.rms_norm(x, hidden, layer.mlp_norm, epsilon)).chunk(2, -1)
             x = layer.down(functional.silu(gate).mul_(up)).add_(x)
-        x = functional.rms_norm(x, hidden, path.norm, epsilon)
         self._tap(len(path.layers), x)
+        x = functional.rms_norm(x, hidden, path.norm, epsilon)
+        self._tap(final_norm_tap(len(path.layers)), x)
         return path.head(x[:, -keep:])[0] if keep else x[0, :0]
 
     def _tap(self, index: int, x: Tensor) -> None:

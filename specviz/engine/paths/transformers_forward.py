@@ -2,13 +2,14 @@
 
 import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from specviz.engine.model import Taps
 from specviz.engine.paths import rope
@@ -24,6 +25,26 @@ def positions(network: Any, start: int, end: int, device: torch.device) -> dict[
     """The argument that `generate` gives. Left to themselves, Bamba counts from 0 in every pass and RoBERTa from 2."""
     takes_them = "position_ids" in inspect.signature(network.forward).parameters
     return {"position_ids": torch.arange(start, end, device=device)[None]} if takes_them else {}
+
+
+def tapping(network: Any, taps: Taps) -> Callable[..., Any]:
+    """The network's forward. With taps, its output's `hidden_states` has an entry for every tap."""
+    if not taps:
+        return network
+    depth = network.config.get_text_config(decoder=True).num_hidden_layers
+    stacks = (each for each in network.get_decoder().modules() if isinstance(each, nn.ModuleList))
+    last_layer = next(stack for stack in stacks if len(stack) == depth)[-1] if depth in taps else None
+
+    def forward(*inputs: Any, **options: Any) -> Any:
+        # transformers reports the final norm's output in place of the last layer's, so a hook takes that.
+        unnormed: list[Any] = [None]
+        with last_layer.register_forward_hook(lambda *call: unnormed.append(call[-1])) if last_layer else nullcontext():
+            output = network(*inputs, **options, output_hidden_states=True)
+        *earlier, normed = output.hidden_states
+        output.hidden_states = (*earlier, unnormed[-1][0] if isinstance(unnormed[-1], tuple) else unnormed[-1], normed)
+        return output
+
+    return forward
 
 
 def tapped(output: Any, taps: Taps, device: torch.device) -> Tensor:
@@ -46,6 +67,7 @@ class TransformersKVCache:
 
     def __init__(self, network: Any, users: int, taps: Taps = ()) -> None:
         self._network, self._users, self._taps = network, users, taps
+        self._tapping = tapping(network, taps)
         self._tapped: list[Tensor] = []
         self._trims_head = "logits_to_keep" in inspect.signature(network.forward).parameters
         self._short = rope.longest_short_text(network.config)
@@ -92,8 +114,7 @@ class TransformersKVCache:
             return torch.cat(parts)[-keep:]
         options: dict[str, Any] = positions(self._network, start, end, self._ids.device)
         options |= {"logits_to_keep": keep} if self._trims_head else {}
-        options |= {"output_hidden_states": True} if self._taps else {}
-        forward = partial(self._network, self._ids[start:end].expand(self._users, -1), use_cache=True, **options)
+        forward = partial(self._tapping, self._ids[start:end].expand(self._users, -1), use_cache=True, **options)
         self._angles.set_for(end, self._ids.device)
         output = self._cache.extend(forward, start, end, keep)
         if self._taps:

@@ -8,9 +8,10 @@ import tiny
 import torch
 from transformers import AutoModelForCausalLM
 
+from specviz.engine.model import final_norm_tap
 from specviz.engine.paths.cuda.static import StaticPath
 
-IDS, TAPS = torch.arange(90) * 7 % 257, (0, 3, 7, 8)
+IDS, TAPS = torch.arange(90) * 7 % 257, (0, 3, 7, 8, final_norm_tap(8))
 
 
 def network(folder):
@@ -29,7 +30,7 @@ def tapped(path, taps=TAPS):
     return torch.cat([found[0], found[2]])
 
 
-@pytest.mark.parametrize("taps", [TAPS, (7, 2)])
+@pytest.mark.parametrize("taps", [TAPS, (7, 2), (8,), (final_norm_tap(8),)])
 @pytest.mark.parametrize(
     ("kind", "quantization", "named"),
     [
@@ -43,7 +44,8 @@ def tapped(path, taps=TAPS):
 def test_a_path_taps_what_transformers_reports(kind, quantization, named, taps):
     folder = heads.target(kind, initializer_range=0.05)
     path = tiny.model(folder, quantization=quantization).path if quantization else StaticPath(network(folder))
-    states = network(folder)(IDS[None], output_hidden_states=True).hidden_states
+    body = network(folder).model(IDS[None], output_hidden_states=True, tie_last_hidden_states=False)
+    states = (*body.hidden_states, body.last_hidden_state)
     expected = torch.stack([states[tap][0] for tap in taps], 1)
     errors = (tapped(path, taps) - expected).norm(dim=-1) / expected.norm(dim=-1)
     assert named in path.name and errors.max() < (0.1 if quantization == "int8" else 1e-4)

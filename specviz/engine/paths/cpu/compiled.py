@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from specviz.engine.model import Taps
+from specviz.engine.model import Taps, final_norm_tap
 from specviz.engine.paths import llama
 from specviz.engine.paths.cpu import layout
 from specviz.engine.paths.cpu.integer import join
@@ -67,13 +67,14 @@ class CompiledKVCache:
             tap(index)
             kv = _zeros(users * config.num_key_value_heads * capacity * (size + value_size), capacity > SHORT_TEXT)
             # Past the last layer's keys and values, nothing but a tap reads a row.
-            last = block is body.layers[-1] and len(body.layers) not in taps
+            last = block is body.layers[-1] and max(taps, default=0) < len(body.layers)
             program.matmul(Op.NORM, x, qkv, joined, block.input_layernorm.weight.data)
             program.attention(joined, kv, attended, llama.head_norms(block), llama.rotates(block), kept_only=last)
             program.matmul(Op.ROUND, attended, out, x, adds=True, kept_only=last)
             program.matmul(Op.NORM, x, gate_up, gates, block.post_attention_layernorm.weight.data, kept_only=last)
             program.matmul(Op.GATE, gates, down, x, adds=True, kept_only=last)
-        tap(len(body.layers), body.norm)
+        tap(len(body.layers))
+        tap(final_norm_tap(len(body.layers)), body.norm)
         program.matmul(Op.NORM, x, head.matrix, None, body.norm.weight.data, kept_only=True)
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 import triton
 from torch import Tensor
 
-from specviz.engine.model import KVCache, Taps
+from specviz.engine.model import KVCache, Taps, final_norm_tap
 from specviz.engine.paths import llama
 from specviz.engine.paths.check import Mismatch
 from specviz.engine.paths.cuda import layer_kernels as kernels
@@ -59,7 +59,8 @@ class FusedKVCache:
             x = self._add_and_norm(residual, out(x, rows), layer.mlp_norm, gate_up.shuffle)
             added = down(self._gate(gate_up(x, rows), rows, down.shuffle), rows)
         x = self._add_and_norm(residual, added, model.norm, shuffle=0)
-        logits, tapped[len(model.layers)] = model.head(x)[:rows], x[:rows]
+        logits, depth = model.head(x)[:rows], len(model.layers)
+        tapped |= {depth: residual, final_norm_tap(depth): x[:rows]}
         return (logits, torch.stack([tapped[tap] for tap in self._taps], 1)) if self._taps else (logits,)
 
     def reset(self) -> None:

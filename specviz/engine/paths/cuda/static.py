@@ -10,7 +10,7 @@ from specviz.engine.model import KVCache, Taps
 from specviz.engine.paths import kv_cache, rope
 from specviz.engine.paths.check import Mismatch
 from specviz.engine.paths.cuda.graphs import GraphedPath, KVCachePool
-from specviz.engine.paths.transformers_forward import TransformersKVCache, tapped
+from specviz.engine.paths.transformers_forward import TransformersKVCache, tapped, tapping
 
 
 class StaticPath(GraphedPath):
@@ -34,7 +34,7 @@ class StaticPath(GraphedPath):
 
 class StaticKVCache:
     def __init__(self, network: Any, capacity: int, taps: Taps) -> None:
-        self._network, self._taps = network, taps
+        self._network, self._taps, self._tapping = network, taps, tapping(network, taps)
         self._cache = StaticCache(config=network.config, max_cache_len=capacity)
         self._slots = torch.arange(capacity, device=network.device)
         network(self._slots[None, :1], cache=self._cache)  # the cache allocates on first use
@@ -57,11 +57,10 @@ class StaticKVCache:
         positions = start + self._slots[: len(ids)]
         dtype = self._network.dtype
         mask = (self._slots > positions[:, None]).to(dtype) * torch.finfo(dtype).min
-        return self._network(
+        return self._tapping(
             ids[None],
             position_ids=positions[None],
             attention_mask=mask[None, None],
             cache=self._cache,
             logits_to_keep=keep,
-            output_hidden_states=bool(self._taps),
         )

@@ -11,9 +11,11 @@ from transformers import AutoModelForCausalLM
 pytest.importorskip("triton")
 
 from specviz.engine import hardware
+from specviz.engine.model import final_norm_tap
 from specviz.engine.models import synthetic
 from specviz.engine.paths.cuda import capture, matmul, nf4_kernel
 from specviz.engine.paths.cuda.fused import FusedPath
+from specviz.engine.paths.cuda.static import StaticPath
 
 pytestmark = on_gpu.needs_cuda
 
@@ -80,10 +82,16 @@ def test_weights_stay_apart_where_there_is_no_room_to_join_them(monkeypatch):
 
 def test_taps():
     model, ids = network(), torch.arange(40, device=CUDA)
-    cache, states = FusedPath(model).open(40, taps=(1, 2)), model(ids[None], output_hidden_states=True).hidden_states
-    cache.warm([16, 4])
-    cache.forward(ids, 0, 20)
-    assert_close(cache.hidden, torch.stack([states[1][0], states[2][0]], 1))
+    depth, report = model.config.num_hidden_layers, {"output_hidden_states": True}
+    states = model(ids[None], **report, tie_last_hidden_states=False).hidden_states
+    states += model(ids[None], **report).hidden_states[-1:]
+    taps = 1, depth, final_norm_tap(depth)
+    for path in (FusedPath(model), StaticPath(model)):
+        cache = path.open(40, taps=taps)
+        cache.warm([16, 4])
+        cache.forward(ids, 0, 20)
+        for index, tap in enumerate(taps):
+            assert_close(cache.hidden[:, index], states[tap][0])
 
 
 def test_a_t4_never_tries_the_nf4_kernel(monkeypatch):
