@@ -1,7 +1,8 @@
 """The registry of drafting methods, which turns a name into a `DrafterSpec`.
 
 Each method has one folder. Its `__init__.py` is the spec and imports no torch; its `runtime.py` loads, drafts and is
-scored. `spec.py` and `runtime.py` here are shared by all methods, and `heads/` by the trained heads.
+scored. `spec.py` and `runtime.py` here are shared by all methods, and `head_config.py`, `head_quirks.py` and `heads/`
+by the trained heads.
 """
 
 import json
@@ -10,8 +11,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from specviz.drafters.dflash import DFlash
+from specviz.drafters.dflash2 import DFlash2
 from specviz.drafters.draft_model import DraftModel
+from specviz.drafters.dspark import DSpark
 from specviz.drafters.eagle3 import Eagle3
+from specviz.drafters.head_config import unsupported_settings
 from specviz.drafters.heads import HeadSpec, UnsupportedHead, refuse_other_heads
 from specviz.drafters.lookup import Lookup
 from specviz.drafters.mtp import Mtp
@@ -28,6 +32,8 @@ METHODS: tuple[type[DrafterSpec], ...] = (
     Mtp,
     Eagle3,
     DFlash,
+    DSpark,
+    DFlash2,
 )
 NAMED = tuple(method() for method in METHODS if hasattr(method, "name"))
 MODEL_FREE = tuple(spec for spec in NAMED if not isinstance(spec, HeadSpec))
@@ -70,6 +76,11 @@ def head_in(name: str, folder: Path) -> HeadSpec | None:
             f"{', '.join(others)} and {last} heads, and a target's own MTP layers."
         ) from None
     except ValidationError as error:
+        if settings := unsupported_settings(error):
+            raise SpecvizError(
+                f"{name} is a trained head ({head.label}) whose config has settings that specviz does not implement, "
+                f"and that may change its draft tokens: {settings}."
+            ) from None
         fault = "{loc[0]}: {msg}".format(**error.errors()[0])
     except (LookupError, TypeError, AttributeError) as error:
         fault = first_line(error)

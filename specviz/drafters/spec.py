@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +16,7 @@ SourceClass: TypeAlias = "type[DraftSource]"
 # limit must give a prefix of the same draft, so that one replay can score every draft length.
 Propose = Callable[[list[int], int], list[int]]
 
+SGLANG_DRAFT = "--speculative-draft-model-path"
 GGUF_TYPES = {"int8": "Q8_0", "nf4": "Q4_K_M"}
 BITSANDBYTES = {
     "int8": "load_in_8bit=True, llm_int8_threshold=0.0",
@@ -31,6 +32,7 @@ class Measured:
     precision: str  # of the drafter's weights
     same_vocab_size: bool  # as the target
     same_tokenizer: bool
+    quirks: Sequence[str] | None = None  # of a trained head: keys of `head_quirks.QUIRKS`. None if they were not saved
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Serving:
     sglang: list[str] | None = None  # what follows --speculative-algorithm, without --speculative-num-draft-tokens
     llama_cpp: list[str] | None = None  # flags of llama-server
     transformers: str | None = None  # code that sets `speculating` to the arguments for `generate`
+    sglang_learns: bool = False  # whether SGLang's drafter remembers earlier requests, though the measured one does not
     notes: dict[str, str] = field(default_factory=dict)  # by engine
 
 
@@ -82,6 +85,12 @@ class ModelFree(DrafterSpec):
         from specviz.drafters.runtime import ModelFreeSource
 
         return ModelFreeSource
+
+
+def sglang_draft(model: str | None, as_published: bool = True) -> list[str]:
+    """Unless told to load a draft checkpoint as published, SGLang quantizes it as it does the target."""
+    unquantized = ["--speculative-draft-model-quantization", "unquant", "--speculative-draft-load-format", "auto"]
+    return [SGLANG_DRAFT, str(model), *(unquantized if as_published else [])]
 
 
 def sglang_chain(length: int) -> list[str]:

@@ -38,7 +38,7 @@ class Candidate:
     error: str | None = None
     quantization: str | None = None
     identity: str | None = None  # a digest of its weights, precision and path, and of any history that it was given
-    method: Literal["eagle3", "dflash", "mtp"] | None = None  # of a trained head
+    method: Literal["eagle3", "dflash", "dspark", "dflash2", "mtp"] | None = None  # of a trained head
     idle_costs: Items[PassCost] | None = None  # as a run's `idle_draft_costs`
 
 

@@ -92,6 +92,40 @@ def test_only_transformers_takes_another_tokenizer_and_only_of_another_size(same
     assert [bool(recipe.code) for recipe in found] == [False, False, False, not same_vocab_size]
 
 
+@pytest.mark.parametrize(
+    ("name", "method", "served_as", "sglang"),
+    [
+        ("a/b", "eagle3", "eagle3", "EAGLE3"),
+        ("a/b", "dflash", "dflash", "DFLASH"),
+        ("a/b", "dspark", "dspark", "DSPARK"),
+        ("a/b", "dflash2", "dflash", "DFLASH"),
+        ("mtp", "mtp", "mtp", "EAGLE"),
+    ],
+)
+def test_each_kind_of_head_has_its_commands(name, method, served_as, sglang):
+    found = by_engine("a/target", Candidate(name, method=method), 3, "nf4")
+    assert json.loads(after("--speculative-config", found["vLLM"].code))["method"] == served_as
+    assert after("--spec-type", found["llama.cpp"].code) == f"draft-{served_as}"
+    assert ("Older builds" in found["llama.cpp"].note) == (served_as in ("dflash", "dspark"))
+    line = found["SGLang"].code.splitlines()[2]
+    assert (after("--speculative-algorithm", line), after("--speculative-num-draft-tokens", line)) == (sglang, "4")
+    assert ("--speculative-dspark-block-size 3" in line) == (method == "dspark")
+
+
+@pytest.mark.parametrize("method", [None, "eagle3", "dflash", "dspark", "dflash2"])
+def test_sglang_takes_a_draft_checkpoint_as_published_though_its_context_is_short(method):
+    line = by_engine("a/target", Candidate("a/b", method=method), 3, "nf4")["SGLang"].code.splitlines()[2]
+    assert line.startswith("SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1 python ")
+    assert after("--speculative-draft-model-quantization", line) == "unquant"
+    assert after("--speculative-draft-load-format", line) == "auto"
+
+
+def test_sglangs_ngram_is_not_passed_off_as_lookup_and_is_sent_no_prompt_twice():
+    found = by_engine("a/target", Candidate("lookup"), 3)
+    assert "not prompt lookup" in found["SGLang"].note and "sent twice" in found["SGLang"].note
+    assert "--prefix-cache on" in found["SGLang"].code and "--prefix-cache" not in found["vLLM"].code
+
+
 def test_an_awkward_name_stays_one_word():
     name = '/my models/it\'s $(rm -rf x)\n{"draft"}'
     found = by_engine(name + "2", Candidate(name), 5)

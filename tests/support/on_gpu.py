@@ -55,6 +55,14 @@ def dflash():
     return heads.dflash(128, layers=(0, 1))
 
 
+def dspark():
+    return heads.block_head("dspark", 128, layers=(0, 1))
+
+
+def dflash2():
+    return heads.block_head("dflash2", 128, layers=(0, 1), selector_top_k=200)  # so that it is often right when hot
+
+
 def race(target, draft, prompt=tiny.PROMPT, **options):
     """The run, and the number of syncs in each step of each lane."""
     syncs, step = {"plain": [], "speculative": []}, Decoder.step

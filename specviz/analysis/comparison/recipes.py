@@ -8,8 +8,9 @@ import shlex
 from dataclasses import dataclass, replace
 
 from specviz import drafters
-from specviz.drafters.spec import GGUF_TYPES, Measured, Serving, from_pretrained, gguf_file
+from specviz.drafters.spec import GGUF_TYPES, SGLANG_DRAFT, Measured, Serving, from_pretrained, gguf_file
 from specviz.record.comparison import Candidate, Comparison, Source
+from specviz.record.scores import DIGITS
 from specviz.record.settings import SavedSettings
 from specviz.record.traffic import Load
 from specviz.settings import DEFAULTS, SETTINGS
@@ -78,6 +79,9 @@ def of_comparison(comparison: Comparison, draft: str, length: int, quantization:
     settings, source = comparison.settings, comparison.source or Source(SAVED_COMPARISON)
     longest = max((answer.prompt_tokens for answer in comparison.answers), default=0) + 2 * settings.max_new_tokens
     demand = Demand(source, max(Demand.context, 1 << longest.bit_length()), _request_flags(settings))
+    if candidate.method:  # a head drafts no more than its block, whatever length is asked for
+        offered = (max(score.offered or DIGITS) for score in comparison.scores if score.draft == draft)
+        length = min(length, DIGITS.index(max(offered, default=DIGITS[-1])) or length)
     found = recipes(settings.target, candidate, length, quantization, candidate.quantization or "none", demand)
     for recipe in found:
         if SAVED_COMPARISON in recipe.code:
@@ -151,7 +155,10 @@ def _sglang(target: str, precision: str, serving: Serving, length: int, demand: 
     }.get(precision, ([], ""))
     plain = ["python", "-m", "sglang.launch_server", "--model-path", target, *flags]
     plain += ["--max-running-requests", str(GPU_USERS[-1])]  # or only the speculating one caps itself, at 48
+    if SGLANG_DRAFT in serving.sglang:  # or it refuses a draft checkpoint whose context is shorter than the target's
+        plain = ["SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1", *plain]
     speculating = ["--speculative-algorithm", *serving.sglang, "--speculative-num-draft-tokens", str(length + 1)]
+    demand = replace(demand, learns=demand.learns or serving.sglang_learns)
     return [*_in_turn(plain, speculating, GPU_USERS, demand), note]
 
 

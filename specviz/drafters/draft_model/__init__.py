@@ -10,6 +10,7 @@ from specviz.drafters.spec import (
     from_pretrained,
     llama_cpp_draft,
     sglang_chain,
+    sglang_draft,
 )
 
 
@@ -26,8 +27,6 @@ class DraftModel(DrafterSpec):
 
     def serving(self, measured: Measured) -> Serving:
         model, length, precision = str(self.model), measured.length, measured.precision
-        # By default SGLang quantizes the draft model as it does the target.
-        as_published = ["--speculative-draft-model-quantization", "unquant", "--speculative-draft-load-format", "auto"]
         lines = [
             f"assistant = {from_pretrained(model, precision)}",
             f"assistant.generation_config.num_assistant_tokens = {length}",
@@ -51,10 +50,10 @@ class DraftModel(DrafterSpec):
                 ("vLLM", "SGLang"), "It needs a draft with the target's vocab_size, and these two differ."
             )
             notes["llama.cpp"] = "The two vocab_size differ, and it allows a difference of up to 128."
-        sglang = ["STANDALONE", "--speculative-draft-model-path", model, *sglang_chain(length)]
+        sglang = ["STANDALONE", *sglang_draft(model, precision == "none"), *sglang_chain(length)]
         return Serving(
             vllm={"method": "draft_model", "model": model} if measured.same_vocab_size else None,
-            sglang=sglang + (as_published if precision == "none" else []) if measured.same_vocab_size else None,
+            sglang=sglang if measured.same_vocab_size else None,
             llama_cpp=llama_cpp_draft("draft-simple", measured, model),
             transformers="\n".join(lines),
             notes=notes,

@@ -2,26 +2,49 @@
 
 from typing import Any, Self
 
-from specviz.drafters.heads import BuiltHead, HeadConfig, HeadSpec, UnsupportedHead, architecture_of, taps_after
-from specviz.drafters.spec import Measured, Serving, llama_cpp_draft, sglang_chain
+from specviz.drafters.head_config import EAGLE_IDS, DecoderConfig, default_taps, taps_after
+from specviz.drafters.head_quirks import with_quirks
+from specviz.drafters.heads import BuiltHead, HeadSpec, architecture_of
+from specviz.drafters.spec import Measured, Serving, llama_cpp_draft, sglang_chain, sglang_draft
+
+SGLANG_CLASSES = {"LlamaForCausalLMEagle3"}
+VLLM_CLASSES = SGLANG_CLASSES | {
+    f"{prefix}{family}ForCausalLM"
+    for prefix in ("", "Eagle3")
+    for family in ("Llama", "Qwen3", "Qwen3vl", "Qwen2_5vl", "MiniMaxM2")
+}
 
 
-class Eagle3Config(HeadConfig):
+class Eagle3Config(DecoderConfig):
     norm_before_fc: bool = False  # one norm over the concatenated taps
     fc_norm: bool = False  # a norm for each tap
     norm_before_residual: bool = False  # the first layer's residual is its normed input
     norm_output: bool = False  # the state that feeds the next draft token is taken after the final norm
+    top_level_ids: tuple[int, ...] = ()  # each is a tap. vLLM reads only these
+    eagle_config_ids: tuple[int, ...] = ()  # each is the layer whose output is tapped. SGLang reads only these
 
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:
-        """SpecForge's layout, and the paper's authors'."""
+        """The layouts of SpecForge, ModelOpt and the paper's authors."""
         if "draft_vocab_size" not in raw and "eagle3" not in architecture_of(raw).lower():
             return None
-        nested, key = raw.get("eagle_config") or {}, "eagle_aux_hidden_state_layer_ids"
-        if nested.get("use_aux_hidden_state") is False:
-            raise UnsupportedHead("EAGLE-3 on the last hidden state alone")
-        taps = raw.get(key) or taps_after(nested.get(key, []))
-        return cls.of(raw | nested, layer=raw, taps=taps, target={"hidden_size": raw.get("target_hidden_size")})
+        top_level, nested = raw.get(EAGLE_IDS) or [], (raw.get("eagle_config") or {}).get(EAGLE_IDS) or []
+        return cls.read(raw, taps=top_level or taps_after(nested), top_level_ids=top_level, eagle_config_ids=nested)
+
+    def quirks(self, target_layers: int) -> list[str]:
+        if self.from_speculators_layout:
+            return ["sglang_layout"]
+        default = default_taps(target_layers)
+        taps, nested = sorted(self.taps or default), list(self.eagle_config_ids)
+        sglang = nested if target_layers in nested else taps_after(nested)  # no layer has the target's depth as its id
+        applies = {
+            "vllm_class": VLLM_CLASSES.isdisjoint(self.architectures),
+            "vllm_taps": sorted(self.top_level_ids or default) != taps,
+            "sglang_class": SGLANG_CLASSES.isdisjoint(self.architectures),
+            "sglang_taps": sorted(sglang or default) != taps,
+            "sglang_unread": self.norm_before_residual,
+        }
+        return [quirk for quirk in applies if applies[quirk]]
 
 
 class Eagle3(HeadSpec):
@@ -34,8 +57,9 @@ class Eagle3(HeadSpec):
         return Eagle3Head(self.config, taps, target_config.get_text_config().hidden_size)
 
     def serving(self, measured: Measured) -> Serving:
-        return Serving(
+        serving = Serving(
             vllm={"method": "eagle3", "model": self.model},
-            sglang=["EAGLE3", "--speculative-draft-model-path", str(self.model), *sglang_chain(measured.length)],
+            sglang=["EAGLE3", *sglang_draft(self.model), *sglang_chain(measured.length)],
             llama_cpp=llama_cpp_draft("draft-eagle3", measured, self.model),
         )
+        return with_quirks(serving, measured.quirks)

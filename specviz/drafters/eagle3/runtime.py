@@ -7,34 +7,33 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel
 
 from specviz.drafters.eagle3 import Eagle3Config
-from specviz.drafters.heads.head import Head
+from specviz.drafters.heads.decoder import DecoderHead, read_weights, renamed
 from specviz.drafters.heads.state import HeadState
 from specviz.engine.model import Taps
 from specviz.engine.paths.cuda.capture import GraphedStep
 
 
-class Eagle3Head(Head):
+class Eagle3Head(DecoderHead):
+    config: Eagle3Config
+
     def __init__(self, config: Eagle3Config, taps: Taps, target_size: int) -> None:
-        self.taps, self.config = taps, config
-        layer = {key: held for key, held in config.layer.items() if key not in ("model_type", "architectures")}
-        shape = AutoConfig.for_model("qwen3" if config.layer.get("model_type") == "qwen3" else "llama", **layer)
-        size, width = shape.hidden_size, len(taps) * target_size
+        super().__init__(config, taps, target_size)
+        body, first, self._windows = self.network, self.network.layers[0], config.windows()
         with torch.device("meta"):
-            body = self.network = AutoModel.from_config(shape, attn_implementation="sdpa")
-            first, norm = body.layers[0], lambda count: type(body.norm)(count, eps=shape.rms_norm_eps)
             for name in ("q_proj", "k_proj", "v_proj"):
                 outputs = getattr(first.self_attn, name).out_features
-                setattr(first.self_attn, name, nn.Linear(2 * size, outputs, bias=shape.attention_bias))
-            first.hidden_norm, body.fc = norm(size), nn.Linear(width, size, bias=False)
-            body.lm_head = nn.Linear(size, config.draft_vocab_size or shape.vocab_size, bias=False)
-            body.input_norm = norm(width) if config.norm_before_fc else None
-            body.fc_norm = nn.ModuleList(norm(target_size) for _ in taps) if config.fc_norm else None
+                setattr(first.self_attn, name, nn.Linear(2 * config.hidden_size, outputs, bias=False))
+            first.hidden_norm = self._norm(config.hidden_size)
+            body.input_norm = self._norm(len(taps) * target_size) if config.norm_before_fc else None
+            body.fc_norm = nn.ModuleList(self._norm(target_size) for _ in taps) if config.fc_norm else None
 
     def load(self, folder: Path) -> None:
-        self._assign(folder, {"midlayer.": "layers.0."})
+        weights = read_weights(folder)
+        if not any(name.startswith("layers.") for name in weights):
+            del self.network.layers[1:]  # a `midlayer` is the only layer, even if the config has the target's depth
+        self._assign(renamed(weights, {"midlayer.": "layers.0."}))
 
     def new_state(self, capacity: int) -> HeadState:
         return _State(self, capacity)
@@ -63,10 +62,9 @@ class Eagle3Head(Head):
         return states if self.config.norm_output else self.network.norm(states)
 
     def _mask(self, layer: int, visible: Tensor, positions: Tensor) -> Tensor:
-        shape = self.network.config
-        if (getattr(shape, "layer_types", None) or [""] * (layer + 1))[layer] == "sliding_attention":
+        if window := self._windows[layer]:
             keys = torch.arange(visible.shape[1], device=visible.device)
-            visible = visible & (keys > positions[:, None] - shape.sliding_window)
+            visible = visible & (keys > positions[:, None] - window)
         return visible[None, None]
 
 

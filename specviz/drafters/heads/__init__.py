@@ -5,10 +5,9 @@ The other modules in this folder are the heads' shared runtime, and import torch
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pydantic import BaseModel
-
+from specviz.drafters.head_config import HeadConfig, default_taps
 from specviz.drafters.spec import DrafterSpec, SourceClass
 from specviz.errors import SpecvizError, quoted
 
@@ -21,40 +20,6 @@ TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model", "*.tiktoken", "tekken*")
 
 class UnsupportedHead(Exception):
     """Its message names the method or the variant."""
-
-
-class TrainedFor(BaseModel, defer_build=True):
-    """What a head's config says about its target."""
-
-    name_or_path: str | None = None
-    architectures: list[str] | None = None
-    hidden_size: int | None = None
-    layers: int | None = None
-
-
-class HeadConfig(BaseModel, defer_build=True):
-    """A head's config.json, whichever layout it was published in. Each method adds its options as fields."""
-
-    layer: dict[str, Any]  # a transformers config for its decoder layers
-    taps: tuple[int, ...] = ()  # the target's hidden states that it reads, where i is the input of layer i
-    target: TrainedFor
-    draft_vocab_size: int | None = None
-
-    @classmethod
-    def of(cls, options: dict[str, Any], **fields: Any) -> Self:
-        """`options` are keys of the file, named as in speculators. A null counts as absent."""
-        return cls.model_validate({key: value for key, value in (options | fields).items() if value is not None})
-
-    @classmethod
-    def from_speculators(cls, raw: dict[str, Any]) -> Self:
-        taps = raw.get("eagle_aux_hidden_state_layer_ids") or raw.get("aux_hidden_state_layer_ids")
-        target = raw.get("speculators_config", {}).get("verifier", {}) | {"hidden_size": raw.get("target_hidden_size")}
-        return cls.of(raw, layer=raw["transformer_layer_config"], taps=taps, target=target)
-
-    @classmethod
-    def from_flat(cls, raw: dict[str, Any]) -> Self | None:
-        """From a layout with the layers' config at the top level. None if `raw` is not this method's."""
-        return None
 
 
 class HeadSpec(DrafterSpec):
@@ -84,21 +49,19 @@ class HeadSpec(DrafterSpec):
         return HeadSource
 
     def taps_in(self, target_name: str, target_config: Any) -> tuple[int, ...]:
-        """The hidden states to read from that target. Refuses a target that the config rules out."""
+        """The hidden states to read from that target. Refuses a target whose shape the config rules out."""
         config: HeadConfig = self.config
         text, wanted = target_config.get_text_config(decoder=True), config.target
         layers = text.num_hidden_layers
-        taps = config.taps or (2, layers // 2, layers - 3)
+        taps = config.taps or default_taps(layers)
         sizes = {
-            "a hidden size of": (wanted.hidden_size or config.layer.get("hidden_size"), text.hidden_size),
-            "a vocabulary of": (config.layer.get("vocab_size"), text.vocab_size),
+            "a hidden size of": (wanted.hidden_size, text.hidden_size),
+            "a vocabulary of": (wanted.vocab_size, text.vocab_size),
             "a depth of": (wanted.layers, layers),
         }
         faults = [f"{what} {needs}, not {has}" for what, (needs, has) in sizes.items() if needs not in (None, has)]
         if not all(0 <= tap <= layers for tap in taps) or len(set(taps)) < len(taps):
             faults.append(f"the hidden states {list(taps)}, of {layers} layers")
-        if wanted.architectures and target_config.architectures and wanted.architectures != target_config.architectures:
-            faults.append(f"a {quoted(wanted.architectures[0])}")
         if faults:
             whose = quoted(wanted.name_or_path, 200) if wanted.name_or_path else "another target"
             raise SpecvizError(
@@ -106,11 +69,6 @@ class HeadSpec(DrafterSpec):
                 f"{'; '.join(faults)}."
             )
         return taps
-
-
-def taps_after(layer_ids: list[int]) -> list[int]:
-    """For layouts that name the layers whose outputs they read."""
-    return [layer + 1 for layer in layer_ids]
 
 
 def architecture_of(raw: dict[str, Any]) -> str:

@@ -1,18 +1,16 @@
 """The base class of a trained head's network: its weights, embeddings and output head."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.modeling_utils import load_state_dict
 
 from specviz.drafters.heads.state import HeadState
 from specviz.engine.model import Model, Taps
-from specviz.engine.models import hub
 from specviz.engine.paths.cuda.graphs import bucketed
-from specviz.errors import SpecvizError
 from specviz.settings import MAX_DRAFT_LENGTH
 
 SPARE_STATES = 2  # a comparison may race a head alone and behind suffix decoding
@@ -26,7 +24,7 @@ class Head(ABC):
     _spare: list[HeadState]
     longest = MAX_DRAFT_LENGTH  # the most tokens that it can draft in one step
     overhang = MAX_DRAFT_LENGTH  # the cache slots that a draft may use past the text
-    autoregressive = True
+    autoregressive = True  # or else one forward pass gives the whole draft
     vocabulary: Tensor | None = None  # the target's id for each logit, if it has a reduced vocabulary
 
     @abstractmethod
@@ -34,6 +32,11 @@ class Head(ABC):
 
     @abstractmethod
     def new_state(self, capacity: int) -> HeadState: ...
+
+    @property
+    def scored_lengths(self) -> Sequence[int]:
+        """The draft lengths that a score runs, in rising order. Any other must give a prefix of the longest draft."""
+        return (self.longest,)
 
     def open(self, tokens: int) -> HeadState:
         """A state for that many tokens. CUDA graphs are bound to a state's buffers, so closed states are reused."""
@@ -71,25 +74,10 @@ class Head(ABC):
     def project(self, x: Tensor) -> Tensor:
         """Normed states [n, hidden size] to logits [n, the target's vocab]."""
         own = getattr(self.network, "lm_head", None)
-        logits = (own or self.target.get_output_embeddings())(x).to(x.device).float()  # type: ignore[operator]
+        return self.in_target_vocabulary((own or self.target.get_output_embeddings())(x).to(x.device).float())  # type: ignore[operator]
+
+    def in_target_vocabulary(self, logits: Tensor) -> Tensor:
+        """Tokens outside a reduced vocabulary get -inf."""
         if self.vocabulary is None:
             return logits[:, : self.vocab_size]
-        return logits.new_full((len(x), self.vocab_size), -torch.inf).index_copy_(1, self.vocabulary, logits)
-
-    def _assign(self, folder: Path, renames: dict[str, str]) -> None:
-        """Loads the weights, with key prefixes renamed. Missing embeddings or lm_head are shared with the target."""
-        files = (sorted(hub.shards(folder, whole)) for whole in hub.WEIGHTS)
-        shards = next((names for names in files if names and (folder / names[0]).exists()), [])
-        weights = {key: value for name in shards for key, value in load_state_dict(str(folder / name)).items()}
-        for old, new in renames.items():
-            weights = {new + key[len(old) :] if key.startswith(old) else key: held for key, held in weights.items()}
-        offsets, _ = weights.pop("d2t", None), weights.pop("t2d", None)
-        for name in ("embed_tokens", "lm_head"):
-            if f"{name}.weight" not in weights:
-                setattr(self.network, name, None)
-        report = self.network.load_state_dict(weights, strict=False, assign=True)
-        if strays := [key for key in report.unexpected_keys if not key.startswith("verifier_")] + report.missing_keys:
-            raise SpecvizError(f"Its weights are not those of its kind of head: see {strays[0]}.")
-        if offsets is not None and self.network.lm_head:
-            self.vocabulary = offsets + torch.arange(len(offsets))
-        self.network.rotary_emb = type(self.network.rotary_emb)(self.network.config)
+        return logits.new_full((len(logits), self.vocab_size), -torch.inf).index_copy_(1, self.vocabulary, logits)

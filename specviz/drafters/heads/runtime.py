@@ -3,9 +3,10 @@
 import time
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import linear_regression, median
 from typing import Any, cast
 
 import torch
@@ -47,7 +48,8 @@ class HeadSource(DraftSource):
         self.note, trained_for = None, spec.config and spec.config.target.name_or_path
         if trained_for and Path(trained_for).name.lower() != Path(target_name).name.lower():
             self.note = f"The head was trained for {trained_for[:200]}, and may guess less well for this target."
-        self.taps, self.autoregressive = self.head.taps, self.head.autoregressive
+        self.taps, self.longest = self.head.taps, self.head.longest
+        self.autoregressive, self.parallel = self.head.autoregressive, not self.head.autoregressive
         self.path = self.revision = self.quantization = ""
         self.graphed: bool | None = None  # None until graph capture has been tried
 
@@ -89,7 +91,7 @@ class HeadSource(DraftSource):
 
     @property
     def identity(self) -> str:
-        return repr((self.revision, self.path))
+        return repr((self.revision, self.path, self.taps, self.head.scored_lengths))
 
     @property
     def revisions(self) -> dict[str, str]:
@@ -124,10 +126,10 @@ class HeadSource(DraftSource):
             for position in range(1, len(ids)):
                 accepted.append(replay.draft(position))
                 yield pause
-        first, later = median(replay.first_seconds or [0.0]), median(replay.later_seconds or [0.0])
+        per_draft, per_token = replay.seconds()
         offered = as_digits([0] + [self.head.longest] * (len(ids) - 1))
-        times = round(prefill, 7), round(later, 7)
-        return Score(as_digits(accepted), offered, *times, replay.misses, draft_seconds=round(max(first - later, 0), 7))
+        score = Score(as_digits(accepted), offered, round(prefill, 7), round(per_token, 7), replay.misses)
+        return replace(score, draft_seconds=round(per_draft, 7), exceptions=replay.exceptions or None)
 
     @torch.inference_mode()
     def _tuned(self, placement: Placement) -> "HeadSource":
@@ -152,6 +154,7 @@ class HeadSource(DraftSource):
             hidden, ids = head.blank_rows(count)
             hidden += torch.arange(count * hidden[0].numel(), device=head.device).view_as(hidden).sin()
             state.extend(hidden, ids + count)
+            state.begin(longest)
             rows += [state.logits(ids[:1] if depth else None) for depth in range(longest)]
         return torch.cat(rows)
 
@@ -211,6 +214,7 @@ class HeadDrafter(Drafter):
         if len(tokens) == self._prompt_length or not self.prefill_chunk(tokens):
             return None
         longest = min(limit, self._head.longest)
+        self._state.begin(longest)
         return sample_draft(
             self._state.logits, self._sampler, tokens, lambda drafted: drafted < longest, should_continue
         )
@@ -223,11 +227,12 @@ class _Replay:
     def __init__(self, case: ScoringCase, source: HeadSource, hidden: Tensor, following: Tensor) -> None:
         self._case, self._head, self._state = case, source.head, source.head.open(len(following) + 1)
         if source.graphed:
-            self._state.warm(1)
+            self._state.warm(source.longest if source.parallel else 1)
         self._hidden, self._following = hidden, following
         self.misses: list[tuple[int, int, str]] = []
-        self.first_seconds: list[float] = []
-        self.later_seconds: list[float] = []
+        self.exceptions: list[tuple[int, int, int, int]] = []
+        self._first_seconds: dict[int, list[float]] = {}  # until a draft's first token, by the draft's length
+        self._later_seconds: list[float] = []
 
     def close(self) -> None:
         self._head.close(self._state)
@@ -238,16 +243,36 @@ class _Replay:
 
     @torch.inference_mode()
     def draft(self, position: int) -> int:
-        """The number of tokens accepted from a draft that starts at `position`."""
-        case, row, began = self._case, len(self._case.prompt.ids) + position - 2, time.perf_counter()
-        most = min(self._head.longest, len(case.answer.ids) - position)
-        self.extend(row, row + 1)
+        """The number of tokens accepted from the longest draft that starts at `position`."""
+        row = len(self._case.prompt.ids) + position - 2
+        extending = time_call(partial(self.extend, row, row + 1), self._head.device)
+        found = {length: self._verify(position, row, length, extending) for length in self._head.scored_lengths}
+        accepted, rejected_id = found[self._head.longest]
+        self.misses += [] if rejected_id is None else [self._case.miss(position, rejected_id)]
+        for length, outcome in found.items():
+            if outcome != ((accepted, rejected_id) if accepted < length else (length, None)):
+                self.exceptions.append((position, length, outcome[0], length))
+        return accepted
+
+    def seconds(self) -> tuple[float, float]:
+        """The fixed cost of a draft, and the cost of each of its tokens, which includes widening a parallel pass."""
+        lengths, firsts = list(self._first_seconds), [median(each) for each in self._first_seconds.values()]
+        widening = max(linear_regression(lengths, firsts).slope, 0.0) if len(lengths) > 1 else 0.0
+        first = median([each - widening * length for length, each in zip(lengths, firsts, strict=True)] or [0.0])
+        later = median(self._later_seconds or [0.0])
+        return max(first - later, 0.0), later + widening
+
+    def _verify(self, position: int, row: int, length: int, extending: float) -> tuple[int, int | None]:
+        """How many tokens of a draft of that length are accepted, and the id of the rejected one if that is known."""
+        case, began = self._case, time.perf_counter() - extending
+        most = min(length, len(case.answer.ids) - position)
+        self._state.begin(length)
         for depth in range(most):
             logits = self._state.logits(self._following[row + depth][None] if depth else None)
             ((accepted, draft_id),) = case.verify_logits(logits, position + depth)
-            (self.later_seconds if depth else self.first_seconds).append(time.perf_counter() - began)
+            times = self._later_seconds if depth else self._first_seconds.setdefault(length, [])
+            times.append(time.perf_counter() - began)
             if not accepted:
-                self.misses += [] if draft_id is None else [case.miss(position, draft_id)]
-                return depth
+                return depth, draft_id
             began = time.perf_counter()
-        return most
+        return most, None

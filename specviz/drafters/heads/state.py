@@ -36,9 +36,13 @@ class HeadState(ABC):
     def extend(self, hidden: Tensor, following: Tensor) -> None:
         """Drops any draft tokens, and adds verified rows: [n, taps, hidden size] and [n]."""
 
+    def begin(self, length: int) -> None:
+        """Starts a draft of at most `length` tokens. A parallel head makes its forward pass here."""
+        return
+
     @abstractmethod
     def logits(self, draft_token: Tensor | None) -> Tensor:
-        """The next logits [1, the target's vocab]. Pass None after `extend`, and then each `draft_token` [1]."""
+        """The next logits [1, the target's vocab]. Pass None after `begin`, and then each `draft_token` [1]."""
 
     @abstractmethod
     def warm(self, longest: int) -> None:

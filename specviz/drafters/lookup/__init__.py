@@ -3,6 +3,10 @@
 from specviz.drafters.spec import Measured, ModelFree, Propose, Serving
 
 MATCH_LENGTHS = (4, 3, 2)
+NOT_LOOKUP = (
+    "Its NGRAM is not prompt lookup: it remembers text across requests and drafts trees of tokens, so the acceptance "
+    "measured here does not carry over."
+)
 
 
 class Lookup(ModelFree):
@@ -20,6 +24,8 @@ class Lookup(ModelFree):
             sglang=["NGRAM"],
             llama_cpp=["--spec-type", "ngram-simple", *sizes],
             transformers=f'speculating = {{"prompt_lookup_num_tokens": {length}}}',
+            sglang_learns=True,
+            notes={"SGLang": NOT_LOOKUP},
         )
 
 

@@ -93,7 +93,7 @@ class HybridSource(DraftSource):
     def __init__(self, spec: DrafterSpec, suffix: SuffixSource, fallback: DraftSource) -> None:
         self.spec, self._suffix, self._fallback = spec, suffix, fallback
         self.model, self.taps, self.weight_bytes = fallback.model, fallback.taps, fallback.weight_bytes
-        self.autoregressive = fallback.autoregressive
+        self.autoregressive, self.parallel = fallback.autoregressive, fallback.parallel
 
     @classmethod
     def load(cls, spec: Hybrid, placement: Placement) -> Work[DraftSource]:
@@ -135,7 +135,8 @@ class HybridSource(DraftSource):
             if not copied[position] and (miss := theirs.get(position) or theirs.get(position + DIGITS.index(digit))):
                 misses.append((position, *miss))
         kept, offered = merged(own.kept, fallback.kept), merged(own.offered, fallback.offered)
-        return replace(fallback, kept=kept, offered=offered, misses=sorted(misses), copied=as_digits(copied))
+        score = replace(fallback, kept=kept, offered=offered, misses=sorted(misses), copied=as_digits(copied))
+        return replace(score, exceptions=[each for each in fallback.exceptions or [] if not copied[each[0]]] or None)
 
 
 def _confident_match(matcher: Matcher, tokens: list[int]) -> Match | None:

@@ -35,10 +35,16 @@ class Rate:
 
 
 class Costs:
-    """The cost of drafting one token, and `passes[k]` of verifying k, relative to a one-token target pass."""
+    """The cost of one pass of the drafter, and `passes[k]` of verifying k tokens, relative to a one-token target pass.
 
-    def __init__(self, draft_token: float, passes: list[float]) -> None:
-        self.draft_token, self.passes = draft_token, theory.isotonic(passes)
+    A `parallel` drafter makes one pass for the whole draft, and any other makes one for each token.
+    """
+
+    def __init__(self, draft_pass: float, passes: list[float], parallel: bool = False) -> None:
+        self.draft_pass, self.passes, self._parallel = draft_pass, theory.isotonic(passes), parallel
+
+    def per_draft_token(self, length: int) -> float:
+        return self.draft_pass / max(length, 1) if self._parallel else self.draft_pass
 
     def learn(self, step: Step) -> None:
         """These costs are fixed."""
@@ -54,8 +60,8 @@ class MeasuredCosts(Costs):
     SHARED_RATE, OWN_RATE = 0.3, 0.15
     MAX_RATIO = 1.5  # clips measured / expected time, or one stall could stop a width from being tried again
 
-    def __init__(self, draft_token: float, passes: list[float], unit_seconds: float) -> None:
-        super().__init__(draft_token, passes)
+    def __init__(self, draft_pass: float, passes: list[float], unit_seconds: float, parallel: bool = False) -> None:
+        super().__init__(draft_pass, passes, parallel)
         self._own = list(self.passes)
         self._unit_seconds = unit_seconds
         self._prefilled = False
@@ -70,9 +76,9 @@ class MeasuredCosts(Costs):
         self._unit_seconds = unit * ratio**self.SHARED_RATE
         fitted = theory.isotonic(self._own)
         self.passes = [cost / fitted[0] for cost in fitted]
-        if drafted and self.draft_token and not step.copied:
-            expected = unit * fitted[0] * self.draft_token
-            self.draft_token *= self._bounded(step.draft_seconds / drafted / expected) ** self.OWN_RATE
+        if drafted and self.draft_pass and not step.copied:
+            expected = unit * fitted[0] * self.per_draft_token(drafted)
+            self.draft_pass *= self._bounded(step.draft_seconds / drafted / expected) ** self.OWN_RATE
 
     def _bounded(self, ratio: float) -> float:
         return min(max(ratio, 1 / self.MAX_RATIO), self.MAX_RATIO)
@@ -85,8 +91,8 @@ class AutoLength:
     if, for some number of further tokens, the expected accepted tokens per unit of added cost beat its best speed-up.
     """
 
-    def __init__(self, costs: Costs, reads_confidence: bool) -> None:
-        self._costs = costs
+    def __init__(self, costs: Costs, reads_confidence: bool, longest: int = LONGEST_DRAFT) -> None:
+        self._costs, self._longest = costs, min(longest, LONGEST_DRAFT)
         self.reads_confidence = reads_confidence
         self._alpha = Rate(1.4, 2)
         self._by_confidence = [Rate(3 * (0.3 + 0.65 * b / (CONFIDENCE_BANDS - 1)), 3) for b in range(CONFIDENCE_BANDS)]
@@ -98,13 +104,13 @@ class AutoLength:
     def limit(self) -> int:
         self._bands, self._all_accepted = [], 1.0
         speedups = [
-            theory.speedup(self._alpha.value, length, self._costs.draft_token, self._costs.passes[length])
-            for length in range(LONGEST_DRAFT + 1)
+            theory.speedup(self._alpha.value, length, self._costs.per_draft_token(length), self._costs.passes[length])
+            for length in range(self._longest + 1)
         ]
         self._speedup = max(speedups)
         if best := speedups.index(self._speedup):
             self._wait, self._waited = FIRST_PROBE, 0
-            return LONGEST_DRAFT if self.reads_confidence else best
+            return self._longest if self.reads_confidence else best
         self._waited += 1
         if self._waited <= self._wait:
             return 0
@@ -118,8 +124,8 @@ class AutoLength:
         drafted, costs = len(self._bands), self._costs
         return any(
             self._all_accepted * (theory.tokens_per_pass(self._alpha.value, more) - 1)
-            > self._speedup * (more * costs.draft_token + costs.passes[drafted + more] - costs.passes[drafted])
-            for more in range(1, LONGEST_DRAFT - drafted + 1)
+            > self._speedup * (more * costs.draft_pass + costs.passes[drafted + more] - costs.passes[drafted])
+            for more in range(1, self._longest - drafted + 1)
         )
 
     def learn(self, step: Step) -> None:
@@ -137,13 +143,14 @@ def make_auto_length(decoding: Decoding, sampling: Sampling, target: Model, sour
     costs: Costs
     if sampling.compares_picks and not decoding.lenient:
         unit = target.pass_costs[0].seconds
-        draft_token = draft.pass_costs[0].seconds / unit if draft else nominal
-        costs = MeasuredCosts(draft_token, theory.relative_pass_costs(target.pass_costs, LONGEST_DRAFT + 1), unit)
+        draft_pass = draft.pass_costs[0].seconds / unit if draft else nominal
+        passes = theory.relative_pass_costs(target.pass_costs, LONGEST_DRAFT + 1)
+        costs = MeasuredCosts(draft_pass, passes, unit, source.parallel)
     else:
         # Here the draft length affects the output, so it must not depend on timings, or a seed would not reproduce.
         per_token = NOMINAL_CPU_TOKEN_COST.get(target.quantization, 0.07) if on_cpu else 0.02
-        costs = Costs(nominal, [1 + per_token * length for length in range(LONGEST_DRAFT + 1)])
-    return AutoLength(costs, reads_confidence=source.autoregressive and on_cpu)
+        costs = Costs(nominal, [1 + per_token * length for length in range(LONGEST_DRAFT + 1)], source.parallel)
+    return AutoLength(costs, source.autoregressive and on_cpu, source.longest)
 
 
 def _nominal_cost(model: Model) -> float:

@@ -20,7 +20,7 @@ from specviz.record.events import Preview, Work
 from specviz.record.run import Copied
 from specviz.record.scores import Score
 from specviz.request.request import Request
-from specviz.settings import Loading
+from specviz.settings import MAX_DRAFT_LENGTH, Loading
 
 # Takes the drafter's probability for its latest draft token, and returns whether to draft another.
 ShouldContinue = Callable[[float], bool]
@@ -96,6 +96,8 @@ class DraftSource(ABC):
     model: Model | None = None  # the draft model, if it has one
     taps: Taps = ()  # the target's hidden states that `Drafter.observe` receives
     autoregressive = False  # one forward pass for each draft token, so ending a draft early saves time
+    parallel = False  # one forward pass for the whole draft
+    longest = MAX_DRAFT_LENGTH  # the most tokens that it can draft in one step
     weight_bytes = 0  # not counting `model`
 
     @classmethod

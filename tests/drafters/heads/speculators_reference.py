@@ -3,11 +3,14 @@
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
 from safetensors.torch import save_file
 from speculators import SpeculatorsConfig, VerifierConfig
 from speculators.models.dflash import DFlashDraftModel, DFlashSpeculatorConfig
+from speculators.models.dflash2 import DFlash2DraftModel, DFlash2SpeculatorConfig
+from speculators.models.dspark import DSparkDraftModel, DSparkSpeculatorConfig
 from speculators.models.eagle3 import Eagle3DraftModel, Eagle3SpeculatorConfig
 from speculators.proposals.greedy import GreedyTokenProposalConfig
 from transformers import AutoModelForCausalLM, LlamaConfig, Qwen3Config
@@ -24,8 +27,8 @@ SHAPE |= {"head_dim": 16, "vocab_size": WORDS, "num_hidden_layers": 1}
 def drafts():
     """(text, draft_ids), where each text continues with some of the previous draft tokens and a correction."""
     text = torch.randint(WORDS, (21,)).tolist()
-    for accepted in (0, 2, 1, 0, 3):
-        *draft_ids, correction = torch.randint(WORDS, (DEPTH + 1,)).tolist()
+    for length, accepted in ((DEPTH, 0), (DEPTH, 2), (2, 1), (1, 0), (DEPTH, 3), (3, 3), (DEPTH, 0)):
+        *draft_ids, correction = torch.randint(WORDS, (length + 1,)).tolist()
         yield text, draft_ids
         text = [*text, *draft_ids[:accepted], correction]
 
@@ -58,16 +61,45 @@ def eagle3_logits(head, text, draft_ids):
     ids, steps = text + draft_ids, []
     with head.lm_head.register_forward_hook(lambda layer, inputs, logits: steps.append(logits[0, len(text) - 2])):
         states = hidden(ids[:-1], head.target_layer_ids or [2, 4, 5])
-        head(states, torch.tensor([ids[1:]]), torch.zeros(1, len(ids) - 1, dtype=torch.long), ttt_steps=DEPTH)
+        head(states, torch.tensor([ids[1:]]), torch.zeros(1, len(ids) - 1, dtype=torch.long), ttt_steps=len(draft_ids))
     return torch.stack(steps)
 
 
-def dflash_logits(head, text, draft_ids):
-    ids = text + [0] * head.block_size
+def one_block(head, text, draft_ids):
+    """The arguments of a training forward with one anchor, and the rows of its block that give the draft tokens."""
+    first = 0 if head.config.sample_from_anchor else 1
+    head.block_size = first + len(draft_ids)
+    ids = text + draft_ids + [0] * head.block_size
     anchors, states = torch.zeros(1, len(ids)), hidden(ids, head.target_layer_ids)
     anchors[0, len(text) - 1] = 1
     given = states, torch.tensor([ids]), anchors, states[..., :64], torch.zeros(1, len(ids), dtype=torch.long)
-    return head._backbone_forward(*given, max_anchors=1)[1][0, 0 if head.config.sample_from_anchor else 1 :][:DEPTH]
+    return given, slice(first, None)
+
+
+def dflash_logits(head, text, draft_ids):
+    given, rows = one_block(head, text, draft_ids)
+    return head._backbone_forward(*given, max_anchors=1)[1][0, rows]
+
+
+def dspark_logits(head, text, draft_ids):
+    """The logits that its loss is computed from."""
+    given, rows = one_block(head, text, draft_ids)
+    with mock.patch("speculators.models.dspark.core.compute_metrics", lambda logits, *_, **__: (logits, {})):
+        return head(*given, max_anchors=1)[1][0, rows]
+
+
+def dflash2_logits(head, text, draft_ids):
+    given, rows = one_block(head, text, draft_ids)
+    states, logits, _, _, places = head._backbone_forward(*given, max_anchors=1)
+    candidates, scores = head.candidate_selector.select(logits, states, head._predecessor_ids(given[1], places))
+    return torch.full_like(logits, -torch.inf).scatter(2, candidates, scores)[0, rows]
+
+
+BLOCK_METHODS = {
+    "dflash": (DFlashDraftModel, DFlashSpeculatorConfig, dflash_logits),
+    "dspark": (DSparkDraftModel, DSparkSpeculatorConfig, dspark_logits),
+    "dflash2": (DFlash2DraftModel, DFlash2SpeculatorConfig, dflash2_logits),
+}
 
 
 def keep(name, head, logits_of):
@@ -98,8 +130,9 @@ def eagle3(name, layer=None, **options):
 
 def dflash(name, layer, **options):
     options = {"draft_vocab_size": WORDS, "block_size": 5, "mask_token_id": 3, **options}
-    head = made(DFlashDraftModel, DFlashSpeculatorConfig, layer, aux_hidden_state_layer_ids=[2, 5], **options)
-    keep(name, head, dflash_logits)
+    *classes, logits_of = BLOCK_METHODS[name.partition("-")[0]]
+    head = made(*classes, layer, aux_hidden_state_layer_ids=[2, 5], **options)
+    keep(name, head, logits_of)
     return head
 
 
@@ -117,3 +150,14 @@ dflash("dflash-sliding", Qwen3Config(**TWO_LAYERS, **windowed))
 z_lab = {"architectures": ["DFlashDraftModel"], "model_type": "qwen3", "block_size": 5, "num_target_layers": 8}
 z_lab["dflash_config"] = {"mask_token_id": 3, "target_layer_ids": [1, 4]}
 relaid("dflash-z-lab", dflash("dflash-z-lab", Qwen3Config(**TWO_LAYERS)), TWO_LAYERS | z_lab)
+biased = Qwen3Config(**TWO_LAYERS, **windowed, attention_bias=True)
+dflash("dflash-bidirectional", biased, sliding_window_non_causal=True)
+dflash("dspark", Qwen3Config(**TWO_LAYERS, **windowed), markov_rank=8)
+dflash("dspark-reduced", Qwen3Config(**TWO_LAYERS), markov_rank=8, draft_vocab_size=96, sample_from_anchor=False)
+deepseek = {"architectures": ["Qwen3DSparkModel"], "model_type": "qwen3", "block_size": 5, "markov_rank": 8}
+deepseek |= z_lab["dflash_config"]
+relaid("dspark-deepseek", dflash("dspark-deepseek", Qwen3Config(**TWO_LAYERS), markov_rank=8), TWO_LAYERS | deepseek)
+selector = {"conv_kernel_size": 2, "conv_group_size": 16, "selector_rank": 8, "selector_top_k": 16}
+dflash("dflash2", Qwen3Config(**TWO_LAYERS, **windowed), **selector, sample_from_anchor=True)
+z_lab |= {"architectures": ["DFlash2DraftModel"], "dflash_config": z_lab["dflash_config"] | selector}
+relaid("dflash2-z-lab", dflash("dflash2-z-lab", Qwen3Config(**TWO_LAYERS), **selector), TWO_LAYERS | z_lab)

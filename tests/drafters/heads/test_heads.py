@@ -2,12 +2,12 @@
 a reference's, at every draft position and through rejections, and planted faults must be caught.
 """
 
+import dataclasses
 import functools
 import json
 import shutil
 import subprocess
 import typing
-from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
@@ -15,16 +15,20 @@ import heads
 import pytest
 import tiny
 import torch
+from heads import assert_matches
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, Glm4MoeForCausalLM, MuseGlimmerAssistantModel
 from transformers.generation import candidate_generator
 
 import specviz
 from specviz import drafters
-from specviz.analysis.comparison.recipes import recipes
-from specviz.drafters.dflash.runtime import DFlashHead
+from specviz.analysis.comparison.recipes import of_comparison
+from specviz.analysis.comparison.replay import Replay
+from specviz.drafters.dflash.runtime import BlockState, DFlashHead, _RescoringState
+from specviz.drafters.dflash2 import runtime as dflash2
 from specviz.drafters.eagle3.runtime import Eagle3Head
 from specviz.drafters.mtp.runtime import MtpHead, MtpModel
-from specviz.engine.decoding.runner import Runner
+from specviz.engine.decoding.draft_length import AutoLength, Costs
 from specviz.engine.jobs.preview import preview
 from specviz.engine.models import hub
 from specviz.record import events
@@ -41,24 +45,9 @@ def a_second_mtp_layer(monkeypatch):
     monkeypatch.setattr(Glm4MoeForCausalLM, "_keys_to_ignore_on_load_unexpected", [*known, *more])
 
 
-@torch.inference_mode()
-def our_logits(draft, target, drafts, taps=None):
-    """`drafts` is (the text, the draft tokens after it). They are fed to the head, and then rejected."""
-    source, model = heads.source(draft, target), tiny.model(target)
-    state, rows, found = source.head.open(200), 0, []
-    with closing(Runner(model, 200, taps or source.taps)) as runner:
-        for text, draft_ids in drafts:
-            runner.logits(text[:-1], torch.tensor([7, 8]))  # these are rejected too
-            hidden = runner.hidden_until(len(text) - 1)[rows - len(text) + 1 :]
-            state.extend(hidden, torch.tensor(text[rows + 1 :]))
-            rows = len(text) - 1
-            found += [state.logits(None), *(state.logits(torch.tensor([id])) for id in draft_ids[:-1])]
-    return torch.cat(found)
-
-
 @functools.cache
 @torch.no_grad()
-def from_transformers(draft, target):
+def from_transformers(draft, target, **changes):
     """Drives its candidate generator as assisted decoding does, accepting as many draft tokens as ACCEPTED says."""
     network = AutoModelForCausalLM.from_pretrained(target)
     if draft == "mtp":
@@ -67,7 +56,7 @@ def from_transformers(draft, target):
         network.generation_config.max_length = 200
         parts = network.get_input_embeddings(), network.lm_head, network.generation_config
         generator = candidate_generator.DFlashTokenCandidateGenerator(
-            MuseGlimmerAssistantModel.from_pretrained(draft), *parts
+            MuseGlimmerAssistantModel.from_pretrained(draft, **changes), *parts
         )
     text, new, matches, drafts, logits = [*PROMPT, 9], 0, 0, [], []
     for accepted in ACCEPTED:
@@ -98,13 +87,11 @@ def reference(case):
         pair = "mtp", heads.with_mtp(int(case[-1]))
     elif case == "dflash":
         pair = heads.dflash(), heads.target()
+    elif case == "dflash-short":
+        return heads.dflash(), heads.target(), *from_transformers(heads.dflash(), heads.target(), block_size=3)
     else:
         return str(speculators_folder() / case), heads.target(), *torch.load(speculators_folder() / f"{case}.pt")
     return *pair, *from_transformers(*pair)
-
-
-def assert_matches(draft, target, drafts, expected, taps=None):
-    torch.testing.assert_close(our_logits(draft, target, drafts, taps), expected, atol=5e-3, rtol=1e-3)
 
 
 def from_speculators(*names):
@@ -112,16 +99,18 @@ def from_speculators(*names):
 
 
 EAGLES = ("eagle3", "eagle3-norms", "eagle3-qwen3", "eagle3-specforge", "eagle3-authors")
+DFLASHES = ("dflash-reduced", "dflash-sliding", "dflash-bidirectional", "dflash-z-lab")
+RESCORING = ("dspark", "dspark-reduced", "dspark-deepseek", "dflash2", "dflash2-z-lab")
 
 
 @pytest.mark.parametrize(
-    "case", ["dflash", "mtp1", "mtp3", *from_speculators(*EAGLES, "dflash-reduced", "dflash-sliding", "dflash-z-lab")]
+    "case", ["dflash", "dflash-short", "mtp1", "mtp3", *from_speculators(*EAGLES, *DFLASHES, *RESCORING)]
 )
 def test_a_heads_logits_are_its_references(case):
     assert_matches(*reference(case))
 
 
-@pytest.mark.parametrize("case", ["dflash", "mtp3", *from_speculators("eagle3")])
+@pytest.mark.parametrize("case", ["dflash", "mtp3", *from_speculators("eagle3", "dspark", "dflash2")])
 def test_a_tapped_layer_that_is_off_by_one_is_caught(case):
     found = reference(case)
     *others, last = heads.source(*found[:2]).taps
@@ -134,28 +123,39 @@ def shifted(owner, name, change):
     return mock.patch.object(owner, name, lambda *given, **named: original(*change(*given), **named))
 
 
-def late_block(module, arguments, named):
-    named["position_ids"] = named["position_ids"].clone()
-    named["position_ids"][:, -5:] += 1
-    return arguments, named
-
-
-@pytest.mark.parametrize("case", ["dflash", "mtp1", *from_speculators("eagle3")])
+@pytest.mark.parametrize("case", ["dflash", "mtp1", *from_speculators("eagle3", "dspark", "dflash2")])
 def test_a_position_that_is_off_by_one_is_caught(case):
     """Rotary attention sees only distances, so the fault is in some rows and not in all."""
     found = reference(case)
     head = heads.source(*found[:2]).head
-    fault = {
-        DFlashHead: lambda: head.network.register_forward_pre_hook(late_block, with_kwargs=True),
+    faults = {
+        DFlashHead: lambda: shifted(DFlashHead, "cache_context", lambda s, x, at, cache: (s, x, at + 1, cache)),
         MtpHead: lambda: shifted(
             MtpModel, "forward_layer", lambda s, d, x, at, cache: (s, d, x, at + (at[0, 0] > 1), cache)
         ),
         Eagle3Head: lambda: shifted(
             Eagle3Head, "step", lambda s, x, ids, at, *rest: (s, x, ids, at + (at[0] > 0), *rest)
         ),
-    }[type(head)]
+    }
+    fault = next(faults[kind] for kind in faults if isinstance(head, kind))
     with fault(), pytest.raises(AssertionError, match="not close"):
         assert_matches(*found)
+
+
+@pytest.mark.parametrize("case", from_speculators("dspark", "dflash2"))
+def test_rescoring_from_the_anchor_in_place_of_the_previous_token_is_caught(case):
+    with (
+        shifted(_RescoringState, "logits", lambda s, token: (s, None)),
+        pytest.raises(AssertionError, match="not close"),
+    ):
+        assert_matches(*reference(case))
+
+
+@pytest.mark.long
+def test_a_convolution_that_is_off_by_one_is_caught():
+    fault = shifted(dflash2, "_convolve", lambda x, kernels: (x, kernels.roll(1, 0)))
+    with fault, pytest.raises(AssertionError, match="not close"):
+        assert_matches(*reference("dflash2"))
 
 
 def test_a_lone_mtp_layer_drafts_on_from_its_own_states():
@@ -176,6 +176,8 @@ PAIRS = {
     "eagle3": lambda: (heads.target(), heads.eagle3()),
     "eagle3 on another forward": lambda: (heads.target("granite"), heads.eagle3()),
     "dflash": lambda: (heads.target(), heads.dflash()),
+    "dspark": lambda: (heads.target(), heads.block_head("dspark")),
+    "dflash2": lambda: (heads.target(), heads.block_head("dflash2", selector_top_k=200)),
     "mtp": lambda: (heads.with_mtp(3), "mtp"),
     "suffix and eagle3": lambda: (heads.target(), "suffix+" + heads.eagle3()),
 }
@@ -193,6 +195,62 @@ def test_a_head_races_and_its_score_gives_that_race(pair, quantization):
     assert row["tokens_per_pass"] == row["tokens_per_pass_by_length"]["3"] and row["most_missed"]
     assert candidate.quantization == quantization and candidate.method in pair
     assert all(not result.lane.steps[0].drafted for result in found.results)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "prefix"),
+    [
+        ("dflash", {}, ""),
+        ("dflash", {"causal": True}, ""),
+        ("dflash", {}, "suffix+"),
+        ("dspark", {}, ""),
+        ("dflash2", {"selector_top_k": 200}, ""),
+    ],
+)
+def test_a_block_heads_score_gives_its_race_at_every_length(method, options, prefix):
+    draft = prefix + heads.block_head(method, **options)
+    settings = {"temperature": 3, "seed": 1, "max_new_tokens": 40, "device": "cpu", "quantization": "none"}
+    found = specviz.compare(heads.target(), [draft], ["one"], fresh=True, draft_length=9, **settings)
+    assert bool(found.scores[0].exceptions) == ("causal" not in options)
+    replay, cut_short = (Replay(found, found.answers, [each]) for each in (*found.scores, without_exceptions(found)))
+    for length in (1, 2, 3, 4, 9):
+        steps = specviz.race("one", heads.target(), draft, draft_length=length, **settings).speculative.steps
+        passes = replay.passes(length)
+        assert [(step.drafted, step.count("accepted")) for step in steps] == [
+            *zip(passes.drafted, passes.accepted, strict=True)
+        ]
+    differs = any(list(replay.passes(k).accepted) != list(cut_short.passes(k).accepted) for k in (1, 2, 3, 4))
+    assert differs == ("causal" not in options), "a prefix of the longest draft would pass"
+    if not prefix:  # the commands ask for the block, which is all that was measured
+        assert f'"num_speculative_tokens": {4 + (method == "dspark")}' in of_comparison(found, draft, 9, "none")[0].code
+
+
+def without_exceptions(comparison):
+    return dataclasses.replace(comparison.scores[0], exceptions=None)
+
+
+def test_a_hybrid_copies_at_every_length_whatever_its_head_would_have_drafted():
+    def every_other(matcher, tokens):
+        return mock.Mock(ids=[5, 6]) if len(tokens) % 2 else None
+
+    draft, settings = "suffix+" + heads.block_head("dflash"), {"max_new_tokens": 24, "device": "cpu", "confirm": 0}
+    with mock.patch("specviz.drafters.suffix.runtime._confident_match", every_other):
+        (score,) = specviz.compare(heads.target(), [draft], ["one"], fresh=True, **settings).scores
+    assert "1" in score.copied and {score.copied[position] for position, *_ in score.exceptions} == {"0"}
+
+
+def test_auto_runs_a_block_of_the_length_that_it_chose():
+    with mock.patch.object(BlockState, "begin", autospec=True, side_effect=BlockState.begin) as begin:
+        hot = {"draft_length": "auto", "temperature": 30, "seed": 1, "draft_sampling": "paper", "max_new_tokens": 40}
+        run = tiny.collect(tiny.race_events(target=heads.target(), draft=heads.block_head("dflash"), **hot))
+    drafted = [step.drafted for step in run.speculative.steps if step.drafted]
+    assert [call.args[1] for call in begin.call_args_list][-len(drafted) :] == drafted and max(drafted) == 4
+
+
+@pytest.mark.parametrize(("parallel", "longest", "length"), [(False, 16, 2), (True, 16, 9), (True, 4, 4)])
+def test_auto_charges_a_parallel_head_once_for_a_draft_and_stays_within_its_block(parallel, longest, length):
+    costs = Costs(0.3, [1 + 0.01 * tokens for tokens in range(11)], parallel)
+    assert AutoLength(costs, False, longest).limit() == length
 
 
 def test_a_prompt_that_is_prefilled_in_chunks_gives_the_same_draft_tokens(monkeypatch):
@@ -218,18 +276,20 @@ def test_the_plain_lane_asks_for_no_hidden_states():
     assert asked == [(), (), (2, 4, 5), (2, 4, 5)]  # each lane warms up, and then starts
 
 
-def z_lab_config(**changes):
-    return {"dflash_config": {"target_layer_ids": [1], "mask_token_id": 3}, "block_size": 5, **changes}
+def z_lab_config(own=(), **changes):
+    own = {"target_layer_ids": [1], "mask_token_id": 3, **dict(own)}
+    return heads.SHAPE | {"num_hidden_layers": 1, "dflash_config": own, "block_size": 5, **changes}
 
 
-def speculators_config(**changes):
-    verifier = {"name_or_path": "org/Big", "architectures": ["Qwen3ForCausalLM"]}
-    layer = heads.specforge_config()
+def speculators_config(layer=(), **changes):
     return {
         "speculators_model_type": "eagle3",
-        "transformer_layer_config": layer,
-        "speculators_config": {"verifier": verifier},
+        "transformer_layer_config": heads.specforge_config(**dict(layer)),
+        "speculators_config": {"verifier": {"name_or_path": "org/Big"}},
     } | changes
+
+
+UNREAD = "settings that specviz does not implement.*"
 
 
 @pytest.mark.parametrize(
@@ -238,12 +298,27 @@ def speculators_config(**changes):
         (heads.specforge_config(hidden_size=4096), r"\(EAGLE-3\) for another target.*a hidden size of 4096, not 64"),
         (heads.specforge_config(vocab_size=128256), "a vocabulary of 128256, not 257"),
         (heads.specforge_config(eagle_config={"eagle_aux_hidden_state_layer_ids": [1, 17, 33]}), "of 8 layers"),
-        (speculators_config(), "for 'org/Big'.*wants a 'Qwen3ForCausalLM'"),
+        (heads.specforge_config(eagle_aux_hidden_state_layer_ids=[1, 4, 9]), "of 8 layers"),
+        (speculators_config(target_hidden_size=128), "for 'org/Big'.*wants a hidden size of 128"),
         (z_lab_config(num_target_layers=36), r"\(DFlash\).*a depth of 36, not 8"),
         (z_lab_config(num_target_layers=36, draft_vocab_size=96), r"\(DFlash\)"),
+        (z_lab_config(heads.MARKOV, num_target_layers=36), r"\(DSpark\)"),
+        (z_lab_config(heads.SELECTOR, num_target_layers=36), r"\(DFlash2\)"),
         (z_lab_config(block_size=None), "config is not whole: block_size: Field required"),
-        (z_lab_config(architectures=["Other"]), r"not supported \(Other\)\. specviz runs EAGLE-3 and DFlash heads, "),
-        (speculators_config(speculators_model_type="dspark"), r"not supported \(dspark\)"),
+        (z_lab_config({"mask_token_id": 300}), "masks with token 300"),
+        (z_lab_config({"use_swa": True}), "no sliding_window"),
+        (z_lab_config(layer_types=["full_attention"] * 2), "one entry for each layer"),
+        (z_lab_config(novelty=1), UNREAD + "'novelty' = 1"),
+        (z_lab_config({"novelty": False}), UNREAD + "'novelty' = False"),
+        (z_lab_config({"attention_sink_bias": True}), UNREAD + "'attention_sink_bias' = True"),
+        (z_lab_config({"projector_type": "domino"}), UNREAD + "'projector_type' = 'domino'"),
+        (z_lab_config(heads.MARKOV | {"markov_head_type": "rnn"}), UNREAD + "'markov_head_type' = 'rnn'"),
+        (z_lab_config(rope_parameters={"partial_rotary_factor": 0.25}), UNREAD + "'partial_rotary_factor' = 0.25"),
+        (z_lab_config(quantization_config={"quant_algo": "FP8"}), UNREAD + "'quantization_config'"),
+        (heads.specforge_config(eagle_config={"use_aux_hidden_state": False}), UNREAD + "'use_aux_hidden_state'"),
+        (heads.specforge_config(eagle_config={"parallel_draft_step": 4}), UNREAD + "'parallel_draft_step' = 4"),
+        (speculators_config({"novelty": "x"}), UNREAD + "'novelty' = 'x'"),
+        (speculators_config(speculators_model_type="peagle"), r"\(peagle\)\. specviz runs EAGLE-3, DFlash, DSpark"),
         ({"model_type": "llama", "num_hidden_layers": 1}, "EAGLE-1 or EAGLE-2"),
         ({"medusa_num_heads": 4}, "Medusa"),
         ({"speculators_model_type": "eagle3"}, "config is not whole"),
@@ -289,12 +364,7 @@ def test_other_mistakes_with_heads_are_named(tmp_path):
     (copy / "config.json").write_text(json.dumps(heads.specforge_config(fc_norm=True)))
     with pytest.raises(specviz.SpecvizError, match=r"see fc_norm\.0"):
         specviz.race("Hi", heads.target(), copy)
-
-
-@pytest.mark.parametrize(
-    ("name", "method", "sglang"), [("a/b", "eagle3", "EAGLE3"), ("a/b", "dflash", "DFLASH"), ("mtp", "mtp", "EAGLE")]
-)
-def test_each_kind_has_its_serving_commands(name, method, sglang):
-    code = {recipe.engine: recipe.code for recipe in recipes("a/target", Candidate(name, method=method), 3)}
-    assert f'"method": "{method}"' in code["vLLM"] and f"--speculative-algorithm {sglang} " in code["SGLang"]
-    assert f"--spec-type draft-{method} " in code["llama.cpp"]
+    weights = load_file(copy / "model.safetensors")
+    del weights["d2t"]
+    with pytest.raises(specviz.SpecvizError, match="no d2t"):
+        specviz.race("Hi", heads.target(), heads.written(heads.specforge_config(), weights))

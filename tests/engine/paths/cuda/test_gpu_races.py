@@ -49,7 +49,7 @@ def test_lookup_with_more_draft_tokens_than_one_graph_takes(sampling):
 
 
 @pytest.mark.parametrize("sampling", [{}, HOT], ids=["greedy", "sampled"])
-@pytest.mark.parametrize("head", [on_gpu.eagle3, on_gpu.dflash])
+@pytest.mark.parametrize("head", [on_gpu.eagle3, on_gpu.dflash, on_gpu.dspark, on_gpu.dflash2])
 def test_a_head(head, sampling):
     lane = checked_race(on_gpu.ready_quantized(), head(), (on_gpu.nf4_path(), HEAD), **sampling)
     assert lane["accepted"] or not sampling
@@ -66,7 +66,7 @@ def test_mtp_layers_with_experts(depth):
 
 
 @pytest.mark.skipif(not on_gpu.VIRTUAL, reason="only the virtual card counts operations")
-@pytest.mark.parametrize("kind", ["eagle3", "dflash", "mtp"])
+@pytest.mark.parametrize("kind", ["eagle3", "dflash", "dspark", "dflash2", "mtp"])
 @torch.inference_mode()
 def test_a_heads_draft_token_is_a_replay_and_a_few_copies(kind):
     from virtual_gpu.memory import counts
@@ -78,9 +78,31 @@ def test_a_heads_draft_token_is_a_replay_and_a_few_copies(kind):
     state.warm(3)
     before = counts.copy()
     state.extend(hidden, ids)
+    state.begin(3)
     rows = [state.logits(token) for token in (None, ids[:1], ids[:1])]
     used = counts - before
-    assert (used["replays"], used["syncs"]) == (1 if kind == "dflash" else 3, 0) and used["operations"] <= 6 * len(rows)
+    replays = {"dflash": 2, "dspark": 5, "dflash2": 5}.get(kind, 3)  # two for a block, and one to rescore a token
+    assert (used["replays"], used["syncs"]) == (replays, 0) and used["operations"] <= 6 * max(replays, len(rows))
+
+
+@pytest.mark.skipif(not on_gpu.VIRTUAL, reason="only the virtual card counts operations")
+@torch.inference_mode()
+def test_a_block_heads_graphs_cover_every_length_and_match_eager_mode():
+    from virtual_gpu.memory import counts
+
+    head = heads.source(on_gpu.dflash(), on_gpu.target(), device="cuda").head
+    graphed, eager = head.new_state(64), head.new_state(64)
+    graphed.warm(4)
+    for width, length in ((5, 1), (1, 4), (3, 2), (2, 3)):
+        (hidden, ids), found = head.blank_rows(width), []
+        hidden += torch.randn(hidden.shape).to(hidden)
+        before = counts.copy()
+        for state in (graphed, eager):
+            state.extend(hidden, ids + width)
+            state.begin(length)
+            found.append(torch.cat([state.logits(None) for _ in range(length)]))
+        assert (counts - before)["replays"] == 2
+        torch.testing.assert_close(*found)
 
 
 def test_another_family_runs_its_own_forward_in_graphs():
