@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, Glm4MoeForCausalLM, MuseGlimmerAssistantConfig, MuseGlimmerAssistantModel
 
+from specviz import drafters
 from specviz.drafters.eagle3 import Eagle3Config
 from specviz.drafters.eagle3.runtime import Eagle3Head
 from specviz.drafters.runtime import load_drafter
@@ -117,6 +118,7 @@ def block_head(method, size=64, layers=(1, 4), **options):
     own = {"dflash": {}, "dspark": MARKOV, "dflash2": SELECTOR}[method] | options
     own |= {"block_size": 5, "mask_token_id": 3, "target_layer_ids": list(layers)}
     config = SHAPE | {"hidden_size": size, "num_hidden_layers": 2, "dflash_config": own}
+    config["architectures"] = [f"{drafters.HEADS[method].label}DraftModel"]
     return written(config, random_weights(block_shapes(method, 2, len(layers), size)))
 
 

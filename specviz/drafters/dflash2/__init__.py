@@ -23,7 +23,7 @@ class DFlash2Config(DFlashConfig):
 
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:
-        return cls.read(raw) if "selector_rank" in (raw.get("dflash_config") or {}) else None
+        return cls.read(raw) if (raw.get("dflash_config") or {}).get("selector_rank") else None
 
 
 class DFlash2(DFlash):

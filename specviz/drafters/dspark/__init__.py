@@ -23,7 +23,7 @@ class DSparkConfig(DFlashConfig):
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:
         """DeepSeek's layout and SpecForge's. Unlike speculators', they predict from the anchor by default."""
-        if "markov_rank" in raw | (raw.get("dflash_config") or {}) or "dspark" in architecture_of(raw).lower():
+        if (raw | (raw.get("dflash_config") or {})).get("markov_rank") or "dspark" in architecture_of(raw).lower():
             return cls.read({"sample_from_anchor": True} | raw)
         return None
 

@@ -247,9 +247,9 @@ def test_auto_runs_a_block_of_the_length_that_it_chose():
     assert [call.args[1] for call in begin.call_args_list][-len(drafted) :] == drafted and max(drafted) == 4
 
 
-@pytest.mark.parametrize(("parallel", "longest", "length"), [(False, 16, 2), (True, 16, 9), (True, 4, 4)])
+@pytest.mark.parametrize(("parallel", "longest", "length"), [(False, 16, 2), (True, 16, 8), (True, 4, 4)])
 def test_auto_charges_a_parallel_head_once_for_a_draft_and_stays_within_its_block(parallel, longest, length):
-    costs = Costs(0.3, [1 + 0.01 * tokens for tokens in range(11)], parallel)
+    costs = Costs(0.3, [1 + 0.02 * tokens for tokens in range(11)], parallel)
     assert AutoLength(costs, False, longest).limit() == length
 
 

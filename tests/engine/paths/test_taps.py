@@ -37,12 +37,14 @@ def tapped(path, taps=TAPS):
         ("llama", "none", "Llama"),
         ("llama", "int8", "compiled"),
         ("granite", "none", "ordinary"),
+        ("gpt_oss", "none", "ordinary"),
         ("llama", None, "static"),
     ],
 )
 @torch.inference_mode()
 def test_a_path_taps_what_transformers_reports(kind, quantization, named, taps):
-    folder = heads.target(kind, initializer_range=0.05)
+    experts = {"num_local_experts": 2, "num_experts_per_tok": 2, "head_dim": 16} if kind == "gpt_oss" else {}
+    folder = heads.target(kind, initializer_range=0.05, **experts)
     path = tiny.model(folder, quantization=quantization).path if quantization else StaticPath(network(folder))
     body = network(folder).model(IDS[None], output_hidden_states=True, tie_last_hidden_states=False)
     states = (*body.hidden_states, body.last_hidden_state)
