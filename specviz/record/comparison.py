@@ -37,8 +37,9 @@ class Candidate:
     error: str | None = None
     quantization: str | None = None
     identity: str | None = None  # a digest of its weights, precision, execution path and any supplied history
-    method: Literal["eagle3", "dflash", "mtp", "gemma4_assistant"] | None = None  # of a trained head
+    method: Literal["eagle3", "dflash", "dspark", "dflash2", "mtp", "gemma4_assistant"] | None = None  # of a head
     idle_costs: Items[PassCost] | None = None  # see `Setup.idle_draft_costs`
+    quirks: Items[str] | None = None  # of a trained head: keys of `drafters.head_quirks.QUIRKS`
 
 
 @dataclass
