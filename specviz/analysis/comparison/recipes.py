@@ -100,7 +100,8 @@ def recipes(
     """The two precisions are those that were measured."""
     spec = drafters.named(draft.name, draft.method)
     demand = replace(demand or Demand(), learns=spec.learns)
-    serving = spec.serving(Measured(length, draft_quantization, draft.same_vocab_size, draft.same_tokenizer))
+    measured = Measured(length, draft_quantization, draft.same_vocab_size, draft.same_tokenizer, draft.quirks)
+    serving = spec.serving(measured)
     missing = NOTHING_LIKE_IT
     if not draft.same_tokenizer:
         # transformers takes an equal vocab_size to mean an equal tokenizer, and then refuses to be told otherwise.

@@ -48,6 +48,7 @@ class HeadSource(DraftSource):
         self.note, trained_for = None, spec.config and spec.config.target.name_or_path
         if trained_for and Path(trained_for).name.lower() != Path(target_name).name.lower():
             self.note = f"The head was trained for {trained_for[:200]}, and may guess less well for this target."
+        self._quirks = spec.config and spec.config.quirks(target_config.get_text_config().num_hidden_layers)
         self.taps, self.longest = self.head.taps, self.head.longest
         self.autoregressive, self.parallel = self.head.autoregressive, not self.head.autoregressive
         self.path = self.revision = self.quantization = ""
@@ -99,9 +100,8 @@ class HeadSource(DraftSource):
 
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
         what, method = f"{self.spec.label} head", cast(Any, self.spec.method)
-        return Candidate(
-            self.spec.name, what, self.path, self.weight_bytes, quantization=self.quantization, method=method
-        )
+        candidate = Candidate(self.spec.name, what, self.path, self.weight_bytes, quantization=self.quantization)
+        return replace(candidate, method=method, quirks=self._quirks)
 
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter:
         return HeadDrafter(self, sampler, len(prompt.ids), new_tokens)

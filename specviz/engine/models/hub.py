@@ -17,6 +17,7 @@ from specviz.record.events import Progress, Work
 
 # The files that loading needs besides the weights. This excludes training logs and remote code.
 SMALL_FILES = r".*(config|token|template|vocab|merges|tekken|\.index).*\.(json|txt)|.*\.(model|jinja|tiktoken)"
+SMALL_FILES += r"|mask_embedding\.pt"  # some DFlash heads have one
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
 

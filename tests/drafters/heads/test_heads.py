@@ -5,6 +5,7 @@ a reference's, at every draft position and through rejections, and planted fault
 import dataclasses
 import functools
 import json
+import re
 import shutil
 import subprocess
 import typing
@@ -24,7 +25,7 @@ import specviz
 from specviz import drafters
 from specviz.analysis.comparison.recipes import of_comparison
 from specviz.analysis.comparison.replay import Replay
-from specviz.drafters.dflash.runtime import BlockState, DFlashHead, _RescoringState
+from specviz.drafters.dflash.runtime import MASK_FILE, BlockState, DFlashHead, _RescoringState
 from specviz.drafters.dflash2 import runtime as dflash2
 from specviz.drafters.eagle3.runtime import Eagle3Head
 from specviz.drafters.mtp.runtime import MtpHead, MtpModel
@@ -353,6 +354,23 @@ def test_a_checkpoints_config_is_fetched_once_and_not_at_all_while_it_is_loaded(
 def test_a_comparison_can_save_every_registered_head():
     saved, _ = typing.get_args(typing.get_type_hints(Candidate)["method"])
     assert {*drafters.HEADS, "mtp"} <= set(typing.get_args(saved))
+
+
+def test_a_saved_comparison_prints_no_command_for_an_engine_that_cannot_load_its_head(tmp_path):
+    weights = load_file(Path(heads.eagle3()) / "model.safetensors")
+    drafts = [heads.written(speculators_config(), weights), heads.eagle3()]
+    specviz.compare(heads.target(), drafts, ["one"], max_new_tokens=4, device="cpu", confirm=0).save(
+        tmp_path / "c.json"
+    )
+    (vllm, refused, *_), (_, served, *_) = (
+        of_comparison(specviz.load(tmp_path / "c.json"), draft, 3, "none") for draft in drafts
+    )
+    assert vllm.code and not refused.code and "speculators' format" in refused.note
+    assert served.code and "speculators" not in served.note
+
+
+def test_a_mask_embedding_is_downloaded_with_its_head():
+    assert re.fullmatch(hub.SMALL_FILES, MASK_FILE)
 
 
 def test_other_mistakes_with_heads_are_named(tmp_path):
