@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from specviz.backends.backend import Backend
 from specviz.comparing.answer_cache import AnswerCache, Reuse
-from specviz.comparing.resume import Remaining, cannot_grow
+from specviz.comparing.resume import Remaining, cannot_resume
 from specviz.comparing.writer import ComparisonWriter
 from specviz.drafters.history import History
 from specviz.errors import ModelChanged, SpecvizError
@@ -19,7 +19,7 @@ from specviz.host import busy
 from specviz.host.disk_cache import digest
 from specviz.record.comparison import Comparison, GivenHistory, Skipped
 from specviz.record.comparison_events import Conditions, Event
-from specviz.record.events import Advanced, Described, Finished, Job, Progress, Refused, Scoring, Unfit, Work
+from specviz.record.events import Advanced, Described, DrafterFailed, Finished, Job, Progress, Refused, Scoring, Work
 from specviz.record.results import Result
 from specviz.record.scores import Answer, Score
 from specviz.request.request import Request
@@ -102,7 +102,7 @@ class Measurement:
             for event in events:
                 if isinstance(event, Described):
                     self._take_model(event)
-                elif isinstance(event, Unfit):
+                elif isinstance(event, DrafterFailed):
                     self._fail(event)
                 yield event if isinstance(event, Progress) else Progress("Warming up")
 
@@ -111,11 +111,11 @@ class Measurement:
         self._revisions = model.revisions | self._revisions
         if drafter := model.candidate:
             if drafter.name in self._remaining.measured and identity != comparison.candidate(drafter.name).identity:
-                raise cannot_grow(drafter.name)
+                raise cannot_resume(drafter.name)
             self._writer.emit(Event(drafter=replace(drafter, identity=identity)))
             return
         if comparison.answers and identity != comparison.identity:
-            raise cannot_grow(comparison.settings.target)
+            raise cannot_resume(comparison.settings.target)
         self._cores, setup = model.cores, comparison.setup if comparison.answers else model.setup
         self._writer.emit(Event(conditions=Conditions(setup, identity, GivenHistory.of(self._history))))
 
@@ -166,7 +166,7 @@ class Measurement:
                     self._writer.add_score(prompt, event.draft, event)
                 elif isinstance(event, Refused):
                     self._writer.emit(Event(skipped=Skipped(prompt, event.reason)))
-                elif isinstance(event, Unfit):
+                elif isinstance(event, DrafterFailed):
                     self._fail(event)
                 else:
                     yield event
@@ -215,7 +215,7 @@ class Measurement:
                 if isinstance(event, Finished):
                     job, done = event.job, groups[event.group]
                     done[job] = Result(prompt, event.prompt_tokens, event.lane, job.draft, job.draft_length)
-                elif isinstance(event, Unfit):
+                elif isinstance(event, DrafterFailed):
                     self._fail(event)
                 else:
                     yield event
@@ -239,7 +239,7 @@ class Measurement:
         fitting = [candidate for candidate in self._comparison.working if candidate.same_tokenizer]
         return min(fitting, key=lambda each: each.weight_bytes or float("inf")).name if fitting else None
 
-    def _fail(self, unfit: Unfit) -> None:
+    def _fail(self, unfit: DrafterFailed) -> None:
         self._writer.emit(Event(drafter=replace(self._comparison.candidate(unfit.draft), error=unfit.reason)))
 
     def _phase(

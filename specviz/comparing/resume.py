@@ -13,14 +13,14 @@ from specviz.record.comparison import Comparison
 from specviz.record.events import Job
 
 
-def cannot_grow(model: str) -> SpecvizError:
+def cannot_resume(model: str) -> SpecvizError:
     return SpecvizError(
         f"Nothing can be added to this comparison: the weights of {model}, the hardware or the software may have "
         "changed since it was measured. Press Compare to measure it anew."
     )
 
 
-def carried_on(earlier: Comparison, asked: Comparison, most: int) -> Comparison:
+def resumed_from(earlier: Comparison, asked: Comparison, most: int) -> Comparison:
     """`asked`, with the results of `earlier`. Drafters no longer asked for are retained, up to `most` in total."""
     if any(answer.tokens > asked.settings.max_new_tokens for answer in earlier.answers):
         raise SpecvizError("The comparison file is damaged: an answer's tokens or times are out of range.")

@@ -15,8 +15,8 @@ from specviz.drafters.dflash2 import DFlash2
 from specviz.drafters.draft_model import DraftModel
 from specviz.drafters.dspark import DSpark
 from specviz.drafters.eagle3 import Eagle3
-from specviz.drafters.head_config import unsupported_settings
 from specviz.drafters.gemma4_assistant import Gemma4Assistant
+from specviz.drafters.head_config import unsupported_settings
 from specviz.drafters.heads import HeadSpec, UnsupportedHead, refuse_other_heads
 from specviz.drafters.lookup import Lookup
 from specviz.drafters.mtp import Mtp

@@ -55,7 +55,7 @@ def cuda_obstacle() -> str | None:
     return None
 
 
-def turn_off_planned_attention() -> None:
+def disable_cudnn_attention() -> None:
     """cuDNN's attention builds a plan for each new shape, which would slow only the first lane to use that shape."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 

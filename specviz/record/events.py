@@ -87,7 +87,7 @@ class Described:
 
 
 @dataclass(frozen=True)
-class Unfit:
+class DrafterFailed:
     """A drafter that failed."""
 
     draft: str
@@ -122,13 +122,13 @@ class Preview:
 
 # A race is any number of Progress, then a Run with empty lanes, then its steps.
 RaceEvent = Progress | Run | Stepped
-LaneEvent = Progress | Advanced | Finished | Unfit
-DescribeEvent = Progress | Described | Unfit
-ScoreEvent = Progress | Advanced | Answer | Score | Unfit | Refused
+LaneEvent = Progress | Advanced | Finished | DrafterFailed
+DescribeEvent = Progress | Described | DrafterFailed
+ScoreEvent = Progress | Advanced | Answer | Score | DrafterFailed | Refused
 Work = Generator[Progress, None, T]
 
 
-def filling(events: Iterable[RaceEvent]) -> Iterator[RaceEvent]:
+def accumulating(events: Iterable[RaceEvent]) -> Iterator[RaceEvent]:
     """Passes the events through, and adds each step to the most recent `Run`."""
     for event in events:
         if isinstance(event, Run):
@@ -139,7 +139,7 @@ def filling(events: Iterable[RaceEvent]) -> Iterator[RaceEvent]:
 
 
 def collect(events: Iterable[RaceEvent]) -> Run:
-    (run,) = [event for event in filling(events) if isinstance(event, Run)]
+    (run,) = [event for event in accumulating(events) if isinstance(event, Run)]
     return run
 
 

@@ -8,10 +8,10 @@ from itertools import count, groupby
 from typing import Self
 
 from specviz.backends.server import load_generator, tags
-from specviz.backends.server.address import Server, told_apart
-from specviz.backends.server.background import meanwhile
-from specviz.backends.server.engine import ServingEngine, compare_models, meeting
-from specviz.backends.server.reply import PromptsFault
+from specviz.backends.server.address import Server, distinct_servers
+from specviz.backends.server.background import run_in_background
+from specviz.backends.server.engine import ServingEngine, compare_models, connect_to
+from specviz.backends.server.reply import PromptError
 from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
 from specviz.record.events import Progress, Work
@@ -40,7 +40,7 @@ class TrafficMeasurement:
     @classmethod
     def of(cls, servers: Sequence[Server], listed: Sequence[Conversation], load: Load, hardware: str = "") -> Self:
         """`servers` starts with the plain one. If it is the only one, the requests are saved for `against` to use."""
-        servers = told_apart(servers)
+        servers = distinct_servers(servers)
         if load.temperature and load.seed is None:
             load = replace(load, seed=secrets.randbelow(2**31))
         if (calls := load.calls(len(servers))) > MOST_CALLS:  # checked before building the workload
@@ -68,7 +68,7 @@ class TrafficMeasurement:
         if not 1 <= len(servers) <= MOST_SERVERS - len(earlier.servers):
             raise SpecvizError(f"Name a speculating server. A measurement holds up to {MOST_SERVERS - 1} of them.")
         names, named = [server.name for server in earlier.servers], []
-        for server in told_apart(servers):  # a restarted server has the same address, so it needs another name
+        for server in distinct_servers(servers):  # a restarted server has the same address, so it needs another name
             others = (f"{server.name} (speculating{f' {number}' if number > 1 else ''})" for number in count(1))
             names.append(server.name if server.name not in names else next(n for n in others if n not in names))
             named.append(replace(server, name=names[-1]))
@@ -98,7 +98,7 @@ class TrafficMeasurement:
     def _connect(self) -> Work[list[ServingEngine]]:
         traffic, engines = self.traffic, []
         for place, server in enumerate(self._servers, len(traffic.servers) - len(self._servers)):
-            engines.append(engine := (yield from meeting(server)))
+            engines.append(engine := (yield from connect_to(server)))
             engine.salt = secrets.token_hex(16) if traffic.load.prefix_cache else None
             traffic.servers[place] = replace(engine.described(), added=traffic.servers[place].added)
             doubts = compare_models(traffic.servers[0], traffic.servers[place], bool(server.model))
@@ -109,7 +109,7 @@ class TrafficMeasurement:
     def _truncation(self, engine: ServingEngine) -> Work[int | None]:
         longest = max(self.workload.conversations, key=lambda each: each.characters)
         checking = Progress(f"Checking that {engine.name} reads the longest prompt whole")
-        return meanwhile(engine.cuts(longest), lambda: [checking])
+        return run_in_background(engine.cuts(longest), lambda: [checking])
 
     def _level(
         self, engines: list[ServingEngine], users: int, rounds: list[tuple[list[int], list[Conversation]]]
@@ -123,7 +123,7 @@ class TrafficMeasurement:
                 waves[place], failures = yield from self._wave(engine, users, asked, number)
                 every_failure += failures
                 if len(failures) == len(asked):
-                    fatal = fatal or next((each for each in failures if not isinstance(each, PromptsFault)), None)
+                    fatal = fatal or next((each for each in failures if not isinstance(each, PromptError)), None)
             before = self.traffic.sitting.unreached.pop(0).waves if self.traffic.sitting else []
             self.traffic.rounds.append(Round(users, [*before, *(waves[place] for place, _ in turns)], prompts))
             yield self._progress(engine, users, number)
@@ -138,7 +138,7 @@ class TrafficMeasurement:
         asked = [tags.leading(Conversation.asking(WARM_UP, raw)) for _ in range(max(users, 2))]
         work = load_generator.wave(engine, users, asked, load.sampling(), WARM_UP_TOKENS)
         warming = Progress(f"Warming up {engine.name}", self._answered / self._calls)
-        _, failures = yield from meanwhile(work, lambda: [warming])
+        _, failures = yield from run_in_background(work, lambda: [warming])
         if len(failures) == len(asked):
             raise failures[0]
 
@@ -147,7 +147,7 @@ class TrafficMeasurement:
     ) -> Work[tuple[Wave, list[SpecvizError]]]:
         load = self.traffic.load
         work = load_generator.wave(engine, users, asked, load.sampling(), load.max_new_tokens, self._count_answer)
-        return meanwhile(work, lambda: [self._progress(engine, users, number)])
+        return run_in_background(work, lambda: [self._progress(engine, users, number)])
 
     def _count_answer(self) -> None:
         self._answered += 1

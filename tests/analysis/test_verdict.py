@@ -5,7 +5,7 @@ import pytest
 import written
 
 from specviz.analysis.run import gain, metrics
-from specviz.analysis.run.narration import cost_of_checking, instructive_pass, what_the_lanes_are
+from specviz.analysis.run.narration import cost_of_verifying, instructive_pass, what_the_lanes_are
 from specviz.analysis.run.summary import summarize
 from specviz.analysis.run.verdict import verdict
 from specviz.record.run import Lane
@@ -81,7 +81,7 @@ def test_a_reconstructed_race_is_called_predicted_and_claims_no_measurement():
     result = verdict(run)
     assert result.headline == "Same answer, predicted 2.82× faster"
     assert "predicted" in figure(result, "speed").caption and "Reconstructed" in result.conditions[0].text
-    assert cost_of_checking(run) is None and run_view(run)["head"]["reconstructed"]
+    assert cost_of_verifying(run) is None and run_view(run)["head"]["reconstructed"]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_race_on_servers_claims_only_what_they_told(told, passes, kept):
     result = verdict(run)
     assert result.headline == "Same answer, 3.67× faster"
     assert (figure(result, "passes").value, figure(result, "kept").value) == (passes, kept)
-    assert "one after the other" in said(result) and cost_of_checking(run) is None
+    assert "one after the other" in said(result) and cost_of_verifying(run) is None
     assert "small" not in what_the_lanes_are(run)["speculative"]
 
 
@@ -240,9 +240,9 @@ def test_a_long_prompt_hides_the_gain_of_writing_and_both_are_shown():
 def test_the_lanes_are_described_by_what_guesses_and_checking_by_what_it_took():
     assert what_the_lanes_are(written.run(*GOOD))["speculative"] == "with a small model guessing"
     assert what_the_lanes_are(written.run(*GOOD, draft="lookup"))["speculative"] == "with prompt lookup guessing"
-    measured = cost_of_checking(written.run(*GOOD, pass_seconds=1.25))
+    measured = cost_of_verifying(written.run(*GOOD, pass_seconds=1.25))
     assert measured == "On average, checking 3 guesses took 1.2 s, where writing as many tokens took 3.0 s."
-    assert cost_of_checking(written.run("=a", "=b")) is None
+    assert cost_of_verifying(written.run("=a", "=b")) is None
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from specviz.comparing import measure, writer
 from specviz.comparing.answer_cache import TIMED_PROMPTS, AnswerCache
 from specviz.comparing.leases import LeasedMeasurement
 from specviz.comparing.plan import plan
-from specviz.comparing.resume import carried_on
+from specviz.comparing.resume import resumed_from
 from specviz.drafters.history import History
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.jobs.preview import preview
@@ -199,7 +199,7 @@ def test_no_time_from_a_busier_run_comes_back(cached, monkeypatch):
 def carry_on(earlier, drafts, most=6, seconds=math.inf, **options):
     """As the page does, through the file. Returns the comparison, its unstarted work, and what watches that."""
     asked = replace(planned(drafts, confirm=earlier.confirm), settings=earlier.settings)
-    comparison, watched = carried_on(reopened(earlier), asked, most), Watched()
+    comparison, watched = resumed_from(reopened(earlier), asked, most), Watched()
     return comparison, measure.Measurement(comparison, watched, **options).run(seconds), watched
 
 

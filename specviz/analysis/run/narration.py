@@ -7,7 +7,7 @@ from specviz.analysis.figures import counted, span
 from specviz.analysis.run import metrics
 from specviz.record.run import Lane, Run, Step
 
-WHY_CHECKING_IS_CHEAP = "the big model must write one token at a time, but can read many guesses at once, in one pass."
+WHY_VERIFYING_IS_CHEAP = "the big model must write one token at a time, but can read many guesses at once, in one pass."
 
 
 def what_the_lanes_are(run: Run) -> dict[str, str]:
@@ -25,7 +25,7 @@ def hides_passes(lane: Lane) -> bool:
     return any(step.count("unreported") for step in lane.steps)
 
 
-def cost_of_checking(run: Run) -> str | None:
+def cost_of_verifying(run: Run) -> str | None:
     """Compares mean verification and decode times. None unless verification was timed apart from drafting."""
     steps = [step for step in run.speculative.steps[1:] if step.drafted]
     plain_pass = metrics.plain_pass_seconds([run.plain])

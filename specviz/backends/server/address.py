@@ -93,7 +93,7 @@ def serving(servers: Sequence[Server], models: Sequence[str]) -> list[Server]:
     return [replace(servers[at % len(servers)], model=models[at % len(models)]) for at in range(count)]
 
 
-def told_apart(servers: Sequence[Server]) -> list[Server]:
+def distinct_servers(servers: Sequence[Server]) -> list[Server]:
     """Checks that the servers (the plain one first) are distinct. Those that share a name get their model's added."""
     if not 1 <= len(servers) <= 1 + MOST_SPECULATING:
         raise SpecvizError(f"Name one plain server, and up to {MOST_SPECULATING} that speculate.")

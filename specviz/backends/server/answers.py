@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from specviz.backends.local import LocalBackend
 from specviz.backends.server.address import Server
-from specviz.backends.server.background import meanwhile
-from specviz.backends.server.engine import ServingEngine, meeting
-from specviz.backends.server.reply import PromptsFault, Reply
+from specviz.backends.server.background import run_in_background
+from specviz.backends.server.engine import ServingEngine, connect_to
+from specviz.backends.server.reply import PromptError, Reply
 from specviz.errors import quoted
 from specviz.record.events import (
     Advanced,
@@ -46,7 +46,7 @@ class ServedTarget(LocalBackend):
         self._server, self._hardware = server, hardware.strip()[:200] or "unstated hardware"
 
     def describe(self, request: Request, drafts: Sequence[str]) -> Generator[DescribeEvent, None, None]:
-        served = self._served = yield from meeting(self._server, request.target)
+        served = self._served = yield from connect_to(self._server, request.target)
         engine = self.engine
         from specviz.engine.jobs.served import TargetText, describe_events
 
@@ -79,7 +79,7 @@ class ServedTarget(LocalBackend):
         if answer is None:
             try:
                 answer = yield from self._answer(request)
-            except PromptsFault as error:
+            except PromptError as error:
                 yield Refused(str(error))
                 return
             yield answer
@@ -89,8 +89,8 @@ class ServedTarget(LocalBackend):
     def _tokenizes_differently(self, request: Request) -> Work[str | None]:
         served, probe = self._served, request.changed(prompt=PROBE).conversation
         asking = Progress(f"Warming up {served.name}")
-        reply = yield from meanwhile(served.answer(probe, request.sampling, 1), lambda: [asking])
-        if reply.failure and not isinstance(reply.failure, PromptsFault):  # one token may be half a character
+        reply = yield from run_in_background(served.answer(probe, request.sampling, 1), lambda: [asking])
+        if reply.failure and not isinstance(reply.failure, PromptError):  # one token may be half a character
             raise reply.failure
         ours = len(self._target.vocabulary.tokenize(probe).ids)
         if reply.prompt_tokens in (None, ours):
@@ -103,7 +103,7 @@ class ServedTarget(LocalBackend):
     def _answer(self, request: Request) -> Generator[Advanced, None, Answer]:
         reply, conversation, limit = Reply(), request.conversation, request.decoding.max_new_tokens
         work = self._served.answer(conversation, request.sampling, limit, reply)
-        yield from meanwhile(work, lambda: [Advanced(0.5 * min((reply.tokens or 0) / limit, 1))])
+        yield from run_in_background(work, lambda: [Advanced(0.5 * min((reply.tokens or 0) / limit, 1))])
         if reply.failure:
             raise reply.failure
         assert reply.stop_reason
@@ -112,13 +112,13 @@ class ServedTarget(LocalBackend):
         whole = len(ids) == reply.tokens and all(piece.ids for piece in reply.pieces if piece.text)
         ended = reply.stop_reason == "end_of_text"
         if reply.calls_tools and not whole:
-            raise PromptsFault(
+            raise PromptError(
                 f"{self._served.name} left the markup of a tool call out of its answer, so what the model wrote is "
                 "not known."
             )
         words = self._target.words(conversation, reply.text, ids if whole else [], ended)
         if not words.ids:
-            raise PromptsFault(f"{self._served.name} finished without writing anything.")
+            raise PromptError(f"{self._served.name} finished without writing anything.")
         first, tokens = reply.pieces[0].seconds, len(words.ids)
         each = max((reply.seconds - first) / max(tokens - 1, 1), INSTANT)
         prompt, times = self._target.vocabulary.tokenize(conversation), (max(first - each, 0), each)

@@ -14,7 +14,7 @@ TICK_SECONDS = 0.1
 CLOSING_SECONDS = 2
 
 
-def meanwhile(work: Coroutine[Any, Any, T], events: Callable[[], Iterable[Event]]) -> Generator[Event, None, T]:
+def run_in_background(work: Coroutine[Any, Any, T], events: Callable[[], Iterable[Event]]) -> Generator[Event, None, T]:
     """Runs `work` on a thread, and yields `events()` at each tick. Closing the generator cancels `work`."""
     result: concurrent.futures.Future[T] = concurrent.futures.Future()
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)

@@ -17,7 +17,7 @@ import httpx2
 import openai
 
 from specviz.backends.server.address import Server
-from specviz.backends.server.reply import PromptsFault, inside, words
+from specviz.backends.server.reply import PromptError, inside, words
 from specviz.errors import SpecvizError, first_line, quoted
 
 TIMEOUT_SECONDS = 60
@@ -160,7 +160,7 @@ class Connection:
         elif status == 429:
             fault = "is refusing requests as too many (HTTP 429). Use fewer users, or raise its rate limit."
         elif too_long:
-            return PromptsFault(f"The prompt is too long for {name}: {said}")
+            return PromptError(f"The prompt is too long for {name}: {said}")
         elif status == 503:
             fault = f"is still loading its model, or is otherwise not ready (HTTP 503: {said}). Try again shortly."
         else:

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from specviz.backends.server import tags
 from specviz.backends.server.address import Server, last_part
-from specviz.backends.server.background import meanwhile
+from specviz.backends.server.background import run_in_background
 from specviz.backends.server.connection import Connection, NotFound, broke
 from specviz.backends.server.dialect import Dialect, Facts
 from specviz.backends.server.llama_cpp import LlamaCpp
-from specviz.backends.server.reply import DraftCounts, Piece, PromptsFault, Reply, inside, words
+from specviz.backends.server.reply import DraftCounts, Piece, PromptError, Reply, inside, words
 from specviz.backends.server.sglang import Sglang
 from specviz.backends.server.vllm import Vllm
 from specviz.conversation import THINKING_SWITCHES, Conversation, fitting
@@ -48,7 +48,7 @@ class ServingEngine:
             connection, dialect, Facts(), card["id"], _shown(server, words(card.get("root")) or card["id"]), api
         )
         if "status" in card:  # a router, which has no details of a model until a request has loaded it
-            if (failure := (await engine.answer(LOADING, Sampling(), 1)).failure) and type(failure) is not PromptsFault:
+            if (failure := (await engine.answer(LOADING, Sampling(), 1)).failure) and type(failure) is not PromptError:
                 raise failure
             card = next((new for new in (await _listing(connection, [api]))[1] if new["id"] == card["id"]), card)
         engine.facts = await dialect.facts(connection, card)
@@ -97,7 +97,7 @@ class ServingEngine:
             if reply.stop_reason is None:
                 raise SpecvizError(broke(self.name))
             if not reply.pieces:
-                raise PromptsFault(f"{self.name} finished without writing anything.")
+                raise PromptError(f"{self.name} finished without writing anything.")
         except SpecvizError as error:
             reply.failure = type(error)(*error.args)  # drops the traceback, which keeps the stream in memory
         reply.seconds = reply.pieces[-1].seconds if reply.pieces else time.perf_counter() - sent
@@ -155,9 +155,9 @@ def _chosen(server: Server, cards: list[dict[str, Any]], likely: str | None) -> 
     )
 
 
-def meeting(server: Server, likely: str | None = None) -> Work[ServingEngine]:
+def connect_to(server: Server, likely: str | None = None) -> Work[ServingEngine]:
     asking = Progress(f"Asking {server.name} what it serves")
-    return meanwhile(ServingEngine.connect(server, likely), lambda: [asking])
+    return run_in_background(ServingEngine.connect(server, likely), lambda: [asking])
 
 
 def compare_models(plain: Served, other: Served, named: bool = False) -> list[str]:

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from specviz.analysis import servers
 from specviz.backends.server import steps, tags
-from specviz.backends.server.address import Server, told_apart
-from specviz.backends.server.background import meanwhile
+from specviz.backends.server.address import Server, distinct_servers
+from specviz.backends.server.background import run_in_background
 from specviz.backends.server.connection import Stalled
-from specviz.backends.server.engine import ServingEngine, compare_models, meeting, other_software
+from specviz.backends.server.engine import ServingEngine, compare_models, connect_to, other_software
 from specviz.backends.server.load_generator import infrequent_gc
 from specviz.backends.server.reply import DraftCounts, Reply
 from specviz.backends.server.steps import StepBuilder
@@ -39,14 +39,14 @@ class ServerBackend:
     hardware: str = ""  # as given by the user, since servers do not report it
 
     def __post_init__(self) -> None:
-        told_apart([self.plain, self.speculative])
+        distinct_servers([self.plain, self.speculative])
 
     def race(self, request: Request) -> Generator[RaceEvent, None, None]:
         """Uses only the request's conversation, sampling and token limit. Servers fix the rest at start-up."""
         request = request.seeded()
-        first, second = told_apart([self.plain, self.speculative])
-        plain = _Lane("plain", (yield from meeting(first)), request)
-        speculative = _Lane("speculative", (yield from meeting(second)), request)
+        first, second = distinct_servers([self.plain, self.speculative])
+        plain = _Lane("plain", (yield from connect_to(first)), request)
+        speculative = _Lane("speculative", (yield from connect_to(second)), request)
         warnings = compare_models(plain.engine.described(), speculative.engine.described(), bool(second.model))
         yield from plain.warm_up()
         yield from speculative.warm_up()
@@ -82,7 +82,7 @@ class _Lane:
         """Sends the prompt with a tag in front, so that the race cannot hit the prefix cache that this fills."""
         request, warming = self._request, Progress(f"Warming up {self.engine.name}")
         work = self.engine.answer(tags.leading(request.conversation), request.sampling, WARM_UP_TOKENS, self.warm_reply)
-        yield from meanwhile(work, lambda: [warming])
+        yield from run_in_background(work, lambda: [warming])
         if (failure := self.warm_reply.failure) and (isinstance(failure, Stalled) or not self.warm_reply.pieces):
             raise failure
 
@@ -119,7 +119,7 @@ class _Lane:
                 provisional.update(lane, reply, self.engine.name)
             yield Progress(f"{self.engine.name} is writing" if reply.pieces else f"Waiting for {self.engine.name}")
 
-        draft_counts, token_texts = yield from meanwhile(self._answer(), arrived)
+        draft_counts, token_texts = yield from run_in_background(self._answer(), arrived)
         detail, pieces = self.detail(reply, draft_counts), reply.pieces[placed:]
         if not live:
             provisional.withdraw(lane)

@@ -8,7 +8,7 @@ from specviz.errors import SpecvizError
 from specviz.record.run import StopReason
 
 
-class PromptsFault(SpecvizError):
+class PromptError(SpecvizError):
     """A failure caused by this prompt. Other prompts may still succeed on the same server."""
 
 

@@ -61,7 +61,7 @@ def _follow(source: Generator[events.RaceEvent, None, None], options: Namespace)
     with Autosave(runs.FORMAT, options.out) as saving:
         try:
             with closing(source), terminal.Status() as status:
-                for event in events.filling(source):
+                for event in events.accumulating(source):
                     if isinstance(event, events.Progress):
                         status.show(event)
                     elif isinstance(event, runs.Run):

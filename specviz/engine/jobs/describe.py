@@ -6,7 +6,7 @@ from specviz import drafters
 from specviz.drafters.runtime import load_drafter
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.hardware import cores_needed
-from specviz.engine.jobs.lanes import unfit_drafter
+from specviz.engine.jobs.lanes import drafter_failure
 from specviz.engine.jobs.race import describe_drafter, describe_setup
 from specviz.engine.models.store import ModelStore
 from specviz.engine.paths import costs
@@ -29,4 +29,4 @@ def describe_events(store: ModelStore, request: Request, drafts: Sequence[str]) 
             candidate = describe_drafter(source, target)
             yield Described(source.identity, setup, candidate, revisions=source.revisions)
         except Exception as error:
-            yield unfit_drafter(name, error)
+            yield drafter_failure(name, error)

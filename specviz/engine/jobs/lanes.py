@@ -15,7 +15,7 @@ from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore, NoRoom
 from specviz.engine.text import TokenizedPrompt
 from specviz.errors import reason
-from specviz.record.events import Advanced, Finished, Job, LaneEvent, Unfit, Work
+from specviz.record.events import Advanced, DrafterFailed, Finished, Job, LaneEvent, Work
 from specviz.request.request import Request
 
 # Each lane has a cache of its own, so lanes whose caches together would pass this many tokens wait for a later group.
@@ -46,7 +46,7 @@ class _Lanes:
         new_tokens = self._request.decoding.max_new_tokens
         most = max(2, GROUP_TOKENS // (len(self._prompt.ids) + new_tokens))
         jobs: dict[ScheduledLane, Job] = {}
-        unfit: list[Unfit] = []
+        unfit: list[DrafterFailed] = []
 
         def failed(scheduled: ScheduledLane, error: Exception) -> None:
             unfit.append(_failure(jobs[scheduled], error))
@@ -87,11 +87,11 @@ def _draft_model(scheduled: ScheduledLane) -> Model | None:
     return scheduled.decoder.source.model if scheduled.decoder.source else None
 
 
-def _failure(job: Job, error: Exception) -> Unfit:
+def _failure(job: Job, error: Exception) -> DrafterFailed:
     if job.draft is None:
         raise error
-    return unfit_drafter(job.draft, error)
+    return drafter_failure(job.draft, error)
 
 
-def unfit_drafter(draft: str, error: Exception) -> Unfit:
-    return Unfit(draft, hardware.OUT_OF_MEMORY if hardware.is_out_of_memory(error) else reason(error))
+def drafter_failure(draft: str, error: Exception) -> DrafterFailed:
+    return DrafterFailed(draft, hardware.OUT_OF_MEMORY if hardware.is_out_of_memory(error) else reason(error))

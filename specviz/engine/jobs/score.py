@@ -12,7 +12,7 @@ from specviz.engine.decoding.drafter import DraftSource, Placement
 from specviz.engine.decoding.loop import Decoder
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.decoding.scoring import ScoringCase
-from specviz.engine.jobs.lanes import unfit_drafter
+from specviz.engine.jobs.lanes import drafter_failure
 from specviz.engine.model import Model
 from specviz.engine.models.store import ModelStore
 from specviz.engine.text import TokenizedPrompt
@@ -58,7 +58,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
             score = yield from source.score(case, Advanced(ANSWERING + (1 - ANSWERING) * done / len(scoring.drafts)))
             yield replace(score, draft=name)
         except Exception as error:
-            yield unfit_drafter(name, error)
+            yield drafter_failure(name, error)
 
 
 def _answer(

@@ -14,7 +14,7 @@ from specviz.drafters.runtime import load_drafter
 from specviz.engine.decoding.drafter import Placement
 from specviz.engine.decoding.sampling import Sampler
 from specviz.engine.decoding.scoring import ScoringCase
-from specviz.engine.jobs.lanes import unfit_drafter
+from specviz.engine.jobs.lanes import drafter_failure
 from specviz.engine.models import checkpoint, end_of_turn, hub
 from specviz.engine.models.store import ModelStore
 from specviz.engine.text import Vocabulary
@@ -65,7 +65,7 @@ def describe_events(
                 )
             yield Described(source.identity, setup, candidate, revisions=source.revisions)
         except Exception as error:
-            yield unfit_drafter(name, error)
+            yield drafter_failure(name, error)
 
 
 def score_events(
@@ -83,4 +83,4 @@ def score_events(
             exceptions = [each for each in score.exceptions or [] if each[0]] or None
             yield replace(score, draft=name, offered=offered, exceptions=exceptions)
         except Exception as error:
-            yield unfit_drafter(name, error)
+            yield drafter_failure(name, error)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers.quantizers.quantizers_utils import should_convert_module
 
-from specviz.engine.models.quantized import BITSANDBYTES, PACKAGES, WIDENED, QuantizationConfig
+from specviz.engine.models.quantized import BITSANDBYTES, DEQUANTIZED, PACKAGES, QuantizationConfig
 from specviz.engine.paths.cpu import experts, layout, weights
 from specviz.host import instruction_sets
 
@@ -59,10 +59,10 @@ class Footprint:
 
     def loaded_bytes(self, quantization: str, device: torch.device) -> int:
         method = self.quant_config.method if self.quant_config else quantization
-        if device.type == "cpu" and method in (*BITSANDBYTES, *WIDENED, "none"):
+        if device.type == "cpu" and method in (*BITSANDBYTES, *DEQUANTIZED, "none"):
             return int(self._packed_bytes(method))
         unquantized = 4 if device.type == "cpu" else 2
-        if method in WIDENED or (device.type == "mps" and method in BITSANDBYTES):
+        if method in DEQUANTIZED or (device.type == "mps" and method in BITSANDBYTES):
             return unquantized * self.total
         size = self.quant_config.bytes_a_weight if self.quant_config else GPU_BYTES_A_WEIGHT.get(method, 2)
         quantized = self.linear - self.spared + (self.experts if method in PACKAGES else 0)
@@ -70,7 +70,7 @@ class Footprint:
 
     def loading_bytes(self) -> int:
         """What a CPU must hold before it packs any. Other weights are read from the file only as they are packed."""
-        is_widened = self.quant_config and self.quant_config.method in WIDENED
+        is_widened = self.quant_config and self.quant_config.method in DEQUANTIZED
         return self.saved_bytes * (self.total if is_widened else self.experts)
 
     def _packed_bytes(self, method: str) -> float:

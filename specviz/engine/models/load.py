@@ -11,7 +11,7 @@ from specviz.engine import hardware
 from specviz.engine.model import Model
 from specviz.engine.models import end_of_turn, wrappers
 from specviz.engine.models.checkpoint import Checkpoint
-from specviz.engine.models.quantized import WIDENED
+from specviz.engine.models.quantized import DEQUANTIZED
 from specviz.engine.paths import rope
 from specviz.engine.paths.transformers_forward import TransformersPath
 from specviz.engine.text import Vocabulary
@@ -31,7 +31,7 @@ def load_network(
     """The transformers model. `as_saved` keeps a 16-bit checkpoint at 16 bits on a CPU, to be packed from there."""
     dtype = hardware.compute_dtype(device)
     options: dict[str, Any] = {"dtype": "auto" if as_saved else dtype}
-    if checkpoint.quant_config and checkpoint.own_quantization in WIDENED:
+    if checkpoint.quant_config and checkpoint.own_quantization in DEQUANTIZED:
         options["quantization_config"] = checkpoint.quant_config.widening()
     elif not checkpoint.own_quantization and quantization == "nf4":
         options["quantization_config"] = BitsAndBytesConfig(
@@ -65,7 +65,7 @@ def load_network(
 
 
 def as_model(name: str, network: Any, vocabulary: Vocabulary, quantization: str, weight_bytes: int) -> Model:
-    hardware.turn_off_planned_attention()
+    hardware.disable_cudnn_attention()
     config = network.config.get_text_config()
     embeddings = network.get_input_embeddings().weight
     generation, vocab_size = network.generation_config, min(len(embeddings), config.vocab_size)

@@ -8,7 +8,7 @@ from specviz.errors import SpecvizError, first_line
 
 BITSANDBYTES = ("nf4", "fp4", "int8")
 # transformers runs these with kernels from the Hub, which are remote code. So they are dequantized to 16 bits.
-WIDENED = ("fp8", "mxfp4")
+DEQUANTIZED = ("fp8", "mxfp4")
 PACKAGES = {"awq": ["gptqmodel"], "gptq": ["optimum", "gptqmodel"]}
 
 
@@ -49,7 +49,7 @@ class QuantizationConfig:
         return size + ((2 + size) / group if group > 0 else 0)  # a group has a 16-bit scale and a zero point
 
     def require_loadable(self, model: str) -> None:
-        if self.method in (*BITSANDBYTES, *WIDENED):
+        if self.method in (*BITSANDBYTES, *DEQUANTIZED):
             return
         if missing := [name for name in PACKAGES.get(self.method, []) if not importlib.util.find_spec(name)]:
             raise SpecvizError(
@@ -67,7 +67,7 @@ class QuantizationConfig:
             ) from None
 
     def widening(self) -> Any:
-        """The `quantization_config` that dequantizes a WIDENED format to 16 bits on load."""
+        """The `quantization_config` that dequantizes a DEQUANTIZED format to 16 bits on load."""
         from transformers.quantizers import AutoQuantizationConfig
 
         return AutoQuantizationConfig.from_dict({**self.fields, "dequantize": True})

@@ -33,7 +33,7 @@ def budget_bytes(device: torch.device) -> float:
         raise SpecvizError(f"SPECVIZ_MEMORY_GB must be a number, not {quoted(chosen)}.") from None
 
 
-def room_to_make(budget: float, wanted: int, device: torch.device) -> float:
+def eviction_budget(budget: float, wanted: int, device: torch.device) -> float:
     """The budget to evict down to. It is one GPU's if `wanted` fits there, since splitting a model slows it."""
     if device.type == "cuda" and not machine.on_zero_gpu():
         one_card = budget_bytes(torch.device("cuda", device.index or 0))

@@ -12,7 +12,7 @@ from specviz.engine import hardware
 from specviz.engine.model import Model
 from specviz.engine.models import checkpoint, hub, load, sizing
 from specviz.engine.models.checkpoint import Checkpoint
-from specviz.engine.models.quantized import BITSANDBYTES, WIDENED
+from specviz.engine.models.quantized import BITSANDBYTES, DEQUANTIZED
 from specviz.engine.models.shared_work import SharedWork
 from specviz.engine.paths import tune
 from specviz.engine.paths.cpu import prepare
@@ -130,7 +130,7 @@ class ModelStore:
                 "smaller model."
             )
         folder = found.folder if hub.has_all_weights(found.folder) else (yield from hub.fetch(name))
-        self._evict(sizing.room_to_make(budget, needed + in_use, device) - needed, device, keep=beside)
+        self._evict(sizing.eviction_budget(budget, needed + in_use, device) - needed, device, keep=beside)
         yield Progress(f"Loading {name}")
         model = yield from self._place(found, folder, found.own_quantization or quantization, device)
         model.revision = revision_of(folder)
@@ -146,7 +146,7 @@ class ModelStore:
         def as_saved() -> Model:
             return loaded("none", torch.device("cpu"), as_saved=True)
 
-        if device.type == "cpu" and quantization in ("none", *BITSANDBYTES, *WIDENED):
+        if device.type == "cpu" and quantization in ("none", *BITSANDBYTES, *DEQUANTIZED):
             return (yield from self.preparer.prepare(as_saved, quantization, _fingerprint(folder, WEIGHT_FILES)))
         if device.type == "mps" and quantization in BITSANDBYTES:  # bitsandbytes has no fast kernel there
             model = as_saved()
@@ -155,7 +155,7 @@ class ModelStore:
             model.device = next(model.network.parameters()).device
             return model
         model = loaded(quantization, device, as_saved=False)
-        if quantization in WIDENED:
+        if quantization in DEQUANTIZED:
             model.fallbacks.append(
                 f"{quantization} is held at 16 bits, as its kernels would have to be fetched from the Hub"
             )

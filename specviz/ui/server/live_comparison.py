@@ -11,7 +11,7 @@ from specviz.comparing import history
 from specviz.comparing.answer_cache import AnswerCache
 from specviz.comparing.leases import LeasedMeasurement
 from specviz.comparing.plan import ANY_PROMPT, BEST, DEFAULT_OPTIONS, plan
-from specviz.comparing.resume import cannot_grow, carried_on
+from specviz.comparing.resume import cannot_resume, resumed_from
 from specviz.drafters.history import History
 from specviz.errors import SettingError, SpecvizError
 from specviz.host import files
@@ -51,11 +51,11 @@ def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
     files.check_size(len(data), limits.upload_bytes)
     earlier = comparison_events.parse(data)
     if earlier.served or not earlier.prompts:
-        raise cannot_grow(earlier.settings.target)
+        raise cannot_resume(earlier.settings.target)
     options = {name: value for name, value in earlier.settings.request().options().items() if name not in NOT_INHERITED}
     request = service.request(ANY_PROMPT, draft=service.drafts[0], **options)
     asked = plan(request, _names(drafts), earlier.prompts, earlier.confirm, earlier.best_length)
-    return _checked(carried_on(earlier, asked, limits.drafters), service)
+    return _checked(resumed_from(earlier, asked, limits.drafters), service)
 
 
 def texts(value: Any) -> list[str]:

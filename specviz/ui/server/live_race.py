@@ -6,7 +6,7 @@ from contextlib import closing
 from specviz.analysis.run import metrics
 from specviz.backends.backend import Racer
 from specviz.record import formats
-from specviz.record.events import Progress, Stepped, filling
+from specviz.record.events import Progress, Stepped, accumulating
 from specviz.record.run import LANES, Run
 from specviz.request.request import Request
 from specviz.ui.views.run import View, head, reading
@@ -24,7 +24,7 @@ class LiveRace:
         series = {name: metrics.Series() for name in LANES}
         yield Progress("Starting")
         with closing(backend.race(self._request)) as events:
-            for event in filling(events):
+            for event in accumulating(events):
                 if isinstance(event, Run):
                     self.run = event
                 elif isinstance(event, Stepped):

@@ -31,7 +31,7 @@ class OwnServers:
         ]
         first = address.serving(first, _listed(plain_model or os.environ.get("SPECVIZ_PLAIN_MODEL", ""))[:1])
         rest = address.serving(rest, speculative_models or _listed(os.environ.get("SPECVIZ_SPECULATIVE_MODELS", "")))
-        named = address.told_apart([*first, *rest] if first else []) if first or rest else []
+        named = address.distinct_servers([*first, *rest] if first else []) if first or rest else []
         self.plain, self.speculative = named[:1], named[1:]
 
     def chosen(self, values: dict[str, Any], keys: Any, private: bool, restarted: bool = False) -> list[Server]:
@@ -53,7 +53,7 @@ class OwnServers:
             return side(rest or first, "speculative")
         if len(plain := side(first, "plain")) != 1:
             raise SpecvizError(f"Name one plain server, and up to {address.MOST_SPECULATING} that speculate.")
-        return address.told_apart([*plain, *side(rest, "speculative")])
+        return address.distinct_servers([*plain, *side(rest, "speculative")])
 
     def _one(self, text: str, keys: dict[str, Any], private: bool) -> Server:
         if owned := next((server for server in self.plain + self.speculative if server.name == text), None):

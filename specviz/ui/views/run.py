@@ -6,7 +6,12 @@ from typing import Any
 from specviz import drafters
 from specviz.analysis import savings, theory
 from specviz.analysis.run import gain, idle, metrics
-from specviz.analysis.run.narration import WHY_CHECKING_IS_CHEAP, cost_of_checking, instructive_pass, what_the_lanes_are
+from specviz.analysis.run.narration import (
+    WHY_VERIFYING_IS_CHEAP,
+    cost_of_verifying,
+    instructive_pass,
+    what_the_lanes_are,
+)
 from specviz.analysis.run.verdict import about_lenience, shown_decode_speedup, verdict
 from specviz.record import formats
 from specviz.record import run as runs
@@ -47,7 +52,7 @@ def reading(run: Run) -> View:
     return {
         "verdict": asdict(verdict(run)),
         "lanes": what_the_lanes_are(run),
-        "checking": {"why": WHY_CHECKING_IS_CHEAP, "measured": cost_of_checking(timed)},
+        "checking": {"why": WHY_VERIFYING_IS_CHEAP, "measured": cost_of_verifying(timed)},
         "instructive": instructive_pass(run),
         "outcome": found.outcome if found else "unknown",
         "decode_speedup": shown_decode_speedup(run, found),

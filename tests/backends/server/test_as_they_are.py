@@ -15,7 +15,7 @@ from engines import Engine
 from specviz import cli
 from specviz.backends.server import address
 from specviz.backends.server.connection import Connection
-from specviz.backends.server.engine import meeting
+from specviz.backends.server.engine import connect_to
 from specviz.errors import SpecvizError
 from specviz.record import events
 from specviz.record.traffic import FORMAT
@@ -133,5 +133,5 @@ def test_windows_ways_of_refusing_a_connection_are_refusals(cause):
         engines.running(Engine()) as (server,),
     ):
         with pytest.raises(SpecvizError, match="refused the connection"):
-            events.finish(meeting(address.owned(server.address)))
+            events.finish(connect_to(address.owned(server.address)))
         assert asyncio.run(Connection(address.owned(server.address)).peek("/version")) is None

@@ -18,7 +18,7 @@ from specviz.analysis.comparison import recipes
 from specviz.analysis.run.summary import summarize
 from specviz.analysis.traffic.report import report
 from specviz.backends.server import address
-from specviz.backends.server.engine import meeting
+from specviz.backends.server.engine import connect_to
 from specviz.backends.server.race import ServerBackend
 from specviz.conversation import Conversation
 from specviz.errors import SpecvizError
@@ -163,9 +163,9 @@ def test_its_router_races_two_of_its_models_at_one_address_and_asks_which(files,
     request = Request.of("Why is the sky blue?", "t", "d", max_new_tokens=12)
     with llama.server("--models-preset", tmp_path / "models.ini") as router:
         with pytest.raises(SpecvizError, match=r"serves several models: 'fast', 'slow'. Which one"):
-            events.finish(meeting(address.owned(router)))
+            events.finish(connect_to(address.owned(router)))
         sides = address.serving([address.owned(router)], ["slow", "fast"])
-        facts = [events.finish(meeting(side)).facts for side in sides]
+        facts = [events.finish(connect_to(side)).facts for side in sides]
         run = events.collect(ServerBackend(*sides).race(request))
     assert [(each.speculates, each.slots) for each in facts] == [(False, 1), (True, 1)] and facts[0].weights
     assert summarize(run)["speculative"]["accepted"] and summarize(run)["speedup"]

@@ -45,7 +45,7 @@ def failed(plain, speculative):
     """The error, and the run as far as it got."""
     run = None
     with pytest.raises(SpecvizError) as raised:
-        for event in events.filling(source(plain, speculative)):
+        for event in events.accumulating(source(plain, speculative)):
             run = event if isinstance(event, Run) else run
     return str(raised.value), run
 
@@ -158,7 +158,7 @@ def test_stop_keeps_what_the_running_lane_had_sent(kind, lane):
     with engines.pair(kind) as servers:
         servers[lane].fault = lambda number, body: "stall" if number == 2 else None
         racing, sent = source(*servers), engines.text(6 if lane else 3)
-        filling = events.filling(racing)
+        filling = events.accumulating(racing)
         run = next(event for event in filling if isinstance(event, Run))
         stopped = (run.plain, run.speculative)[lane]
         next(event for event in filling if len(stopped.steps) == 3)

@@ -13,7 +13,7 @@ from specviz.engine.paths.cuda import layer_kernels as kernels
 from specviz.engine.paths.cuda import matmul
 from specviz.engine.paths.cuda.graphs import WIDEST, GraphedPath, KVCachePool
 
-ATTENTION_SHARES = 16  # a pass has too few queries to fill a GPU, so the cached tokens are shared out as well
+KV_SPLITS = 16  # a pass has too few queries to fill a GPU, so the cached tokens are shared out as well
 
 
 class FusedPath(GraphedPath):
@@ -88,15 +88,15 @@ class FusedKVCache:
     def _attend(self, layer: llama.Layer, parts: Tensor, kv: Tensor, start: Tensor, rows: int, shuffle: int) -> Tensor:
         heads, kv_heads, size = shape = self._model.heads, self._model.kv_heads, self._model.head_size
         queries, out = self._tile(heads * size), self._tile(heads * size)
-        sums = out.new_empty(rows, heads, ATTENTION_SHARES, size, dtype=torch.float32)
-        stats = sums.new_empty(rows, heads, ATTENTION_SHARES, 2)
+        sums = out.new_empty(rows, heads, KV_SPLITS, size, dtype=torch.float32)
+        stats = sums.new_empty(rows, heads, KV_SPLITS, 2)
         cos, sin, normed = self._cache.cos, self._cache.sin, layer.head_norms is not None
         kernels.rotate_and_cache[rows, heads + 2 * kv_heads](
             parts, cos, sin, layer.head_norms if normed else cos, start, queries, kv,
             self._capacity, self._model.epsilon, *shape, len(parts), normed, layer.rotates,
         )  # fmt: skip
-        kernels.attend_in_shares[triton.cdiv(rows * heads // kv_heads, 16), kv_heads, ATTENTION_SHARES](
-            queries, kv, start, sums, stats, rows, self._capacity, size**-0.5, *shape, ATTENTION_SHARES
+        kernels.split_kv_attention[triton.cdiv(rows * heads // kv_heads, 16), kv_heads, KV_SPLITS](
+            queries, kv, start, sums, stats, rows, self._capacity, size**-0.5, *shape, KV_SPLITS
         )
-        kernels.join_shares[rows, heads](sums, stats, out, heads, size, ATTENTION_SHARES, shuffle)
+        kernels.merge_kv_splits[rows, heads](sums, stats, out, heads, size, KV_SPLITS, shuffle)
         return out

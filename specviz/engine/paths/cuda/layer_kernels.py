@@ -93,21 +93,21 @@ def rotate_and_cache(
 
 
 @triton.jit(do_not_specialize=["rows"])
-def attend_in_shares(
+def split_kv_attention(
     queries: tl.tensor,
     kv: tl.tensor,
     start: tl.tensor,
-    sums: tl.tensor,  # out: [rows, HEADS, SHARES, SIZE]
-    stats: tl.tensor,  # out: [rows, HEADS, SHARES, 2], the highest score and the total weight
+    sums: tl.tensor,  # out: [rows, HEADS, SPLITS, SIZE]
+    stats: tl.tensor,  # out: [rows, HEADS, SPLITS, 2], the highest score and the total weight
     rows: int,
     capacity: int,
     scale: float,
     HEADS: tl.constexpr,
     KV_HEADS: tl.constexpr,
     SIZE: tl.constexpr,
-    SHARES: tl.constexpr,
+    SPLITS: tl.constexpr,
 ) -> None:
-    """Online softmax over every SHARES-th block of the cached tokens, for 16 queries that read the same keys."""
+    """Online softmax over every SPLITS-th block of the cached tokens, for 16 queries that read the same keys."""
     GROUP: tl.constexpr = HEADS // KV_HEADS
     slot, kv_head, share = tl.program_id(0) * 16 + tl.arange(0, 16), tl.program_id(1), tl.program_id(2)
     row, within = slot // GROUP, tl.arange(0, SIZE)
@@ -116,7 +116,7 @@ def attend_in_shares(
     asked = tl.load(queries + query[:, None] * SIZE + within[None, :], mask=live[:, None], other=0.0)
     highest, weight = tl.full((16,), -1e30, tl.float32), tl.zeros((16,), tl.float32)
     total = tl.zeros((16, SIZE), tl.float32)
-    for block in range(share * 32, first + rows, SHARES * 32):
+    for block in range(share * 32, first + rows, SPLITS * 32):
         position = block + tl.arange(0, 32)
         offsets = (kv_head * capacity + position[:, None]) * SIZE + within[None, :]
         filled = position[:, None] < first + rows
@@ -128,24 +128,24 @@ def attend_in_shares(
         weights, fade = tl.where(visible, tl.exp(scores - higher[:, None]), 0.0), tl.exp(highest - higher)
         total = tl.dot(weights.to(values.dtype), values, total * fade[:, None])
         highest, weight = higher, weight * fade + tl.sum(weights, 1)
-    place = query * SHARES + share
+    place = query * SPLITS + share
     tl.store(sums + place[:, None] * SIZE + within[None, :], total, mask=live[:, None])
     tl.store(stats + place * 2, highest, mask=live)
     tl.store(stats + place * 2 + 1, weight, mask=live)
 
 
 @triton.jit
-def join_shares(
+def merge_kv_splits(
     sums: tl.tensor,
     stats: tl.tensor,
     out: tl.tensor,
     HEADS: tl.constexpr,
     SIZE: tl.constexpr,
-    SHARES: tl.constexpr,
+    SPLITS: tl.constexpr,
     SHUFFLE: tl.constexpr,
 ) -> None:
     row, head, within = tl.program_id(0), tl.program_id(1), tl.arange(0, SIZE)
-    place = (row * HEADS + head) * SHARES + tl.arange(0, SHARES)
+    place = (row * HEADS + head) * SPLITS + tl.arange(0, SPLITS)
     highest = tl.load(stats + place * 2)
     fade = tl.exp(highest - tl.max(highest))
     total = tl.sum(tl.load(sums + place[:, None] * SIZE + within[None, :]) * fade[:, None], 0)

@@ -170,4 +170,4 @@ def test_without_flash_attention_the_ordinary_forward_reads_no_prompt_on_shared_
 def test_idle_models_make_way_so_that_one_card_can_hold_what_fits_on_it(monkeypatch, wanted, room):
     monkeypatch.setattr(hardware, "memory_bytes", lambda device: 40e9 if device.index is None else 20e9)
     every_gpu = torch.device("cuda")
-    assert sizing.room_to_make(sizing.budget_bytes(every_gpu), wanted, every_gpu) == pytest.approx(room)
+    assert sizing.eviction_budget(sizing.budget_bytes(every_gpu), wanted, every_gpu) == pytest.approx(room)

@@ -39,8 +39,8 @@ def test_every_kernel_compiles_for_each_gpu_at_a_14b_models_shapes(capability):
             (layer_kernels.rotate_and_cache, "*fp32 H H H *i64 H H i32 fp32", {**heads, "PARTS": 5, **layer})
             for layer in ({"NORMS": True, "ROTATES": True}, {"NORMS": False, "ROTATES": False})
         ),
-        (layer_kernels.attend_in_shares, "H H *i64 *fp32 *fp32 i32 i32 fp32", {**heads, "SHARES": 16}),
-        (layer_kernels.join_shares, "*fp32 *fp32 H", {"HEADS": 40, "SIZE": 128, "SHARES": 16, "SHUFFLE": run}),
+        (layer_kernels.split_kv_attention, "H H *i64 *fp32 *fp32 i32 i32 fp32", {**heads, "SPLITS": 16}),
+        (layer_kernels.merge_kv_splits, "*fp32 *fp32 H", {"HEADS": 40, "SIZE": 128, "SPLITS": 16, "SHUFFLE": run}),
     ]
     for kernel, types, constants in jobs:
         compiled = compile_for(GPUTarget("cuda", capability, 32), kernel, types.replace("H", half), **constants)
