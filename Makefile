@@ -20,6 +20,7 @@ test-long: .venv/installed-dev
 GPU_TESTS := tests/engine/paths/cuda
 test-gpu: test-gpu-4090 test-gpu-T4 test-gpu-ZeroGPU
 test-gpu-4090: MORE := $(GPU_TESTS)/test_gpu_kernels.py $(GPU_TESTS)/test_planted_faults.py
+test-gpu-T4: MORE := $(GPU_TESTS)/test_gpu_own_heads.py
 test-gpu-%: .venv/installed-dev
 	$(BIN)/pytest --virtual-gpu=$* $(GPU_TESTS)/test_gpu_races.py $(MORE) $(ARGS)
 

@@ -153,9 +153,9 @@ def source(draft, target, **options):
 
 
 @torch.inference_mode()
-def our_logits(draft, target, drafts, taps=None):
+def our_logits(draft, target, drafts, taps=None, **options):
     """`drafts` is (the text, the draft tokens after it). They are fed to the head, and then rejected."""
-    loaded, model = source(draft, target), tiny.model(target)
+    loaded, model = source(draft, target, **options), tiny.model(target, **options)
     state, rows, found = loaded.head.open(200), 0, []
     with closing(Runner(model, 200, taps or loaded.taps)) as runner:
         for text, draft_ids in drafts:

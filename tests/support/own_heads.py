@@ -4,7 +4,6 @@ import functools
 import json
 import shutil
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import heads
@@ -14,7 +13,6 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 import specviz
-from specviz.engine.decoding.runner import Runner
 
 PROMPT = list(range(40, 60))
 ACCEPTED = (0, 2, 1, 0, 3, 1)  # in turn
@@ -147,23 +145,8 @@ def gemma(name):
     return str(saved(random_model(config))), str(saved(assistant, raw | assistants))
 
 
-@torch.inference_mode()
-def our_logits(draft, target, drafts, taps=None, **options):
-    """`drafts` is (the text, the draft tokens after it). They are fed to the head, and then rejected."""
-    source, model = heads.source(draft, target, **options), tiny.model(target, **options)
-    state, rows, found = source.head.open(200), 0, []
-    with closing(Runner(model, 200, taps or source.taps)) as runner:
-        for text, draft_ids in drafts:
-            runner.logits(text[:-1], torch.tensor([7, 8]))  # these are rejected too
-            hidden = runner.hidden_until(len(text) - 1)[rows - len(text) + 1 :]
-            state.extend(hidden, torch.tensor(text[rows + 1 :]))
-            rows = len(text) - 1
-            found += [state.logits(None), *(state.logits(torch.tensor([id])) for id in draft_ids[:-1])]
-    return torch.cat(found)
-
-
 def assert_matches(draft, target, drafts, expected, **options):
-    torch.testing.assert_close(our_logits(draft, target, drafts, **options), expected, atol=2e-3, rtol=1e-3)
+    torch.testing.assert_close(heads.our_logits(draft, target, drafts, **options), expected, atol=2e-3, rtol=1e-3)
 
 
 @torch.no_grad()

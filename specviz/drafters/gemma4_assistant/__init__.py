@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from specviz.drafters.heads import BuiltHead, HeadConfig, HeadSpec
-from specviz.drafters.spec import Measured, Serving, from_pretrained, llama_cpp_draft, sglang_chain
+from specviz.drafters.spec import Measured, Serving, from_pretrained, llama_cpp_draft, sglang_chain, sglang_draft
 
 EARLIER = "It drafts from one position earlier than was measured, so its acceptance may differ a little."
 
@@ -28,8 +28,6 @@ class Gemma4Assistant(HeadSpec):
 
     def serving(self, measured: Measured) -> Serving:
         model = str(self.model)
-        # By default SGLang quantizes the draft model as it does the target.
-        as_published = ["--speculative-draft-model-quantization", "unquant", "--speculative-draft-load-format", "auto"]
         lines = [
             f"assistant = {from_pretrained(model, 'none')}",
             f"assistant.generation_config.num_assistant_tokens = {measured.length}",
@@ -37,7 +35,7 @@ class Gemma4Assistant(HeadSpec):
         ]
         return Serving(
             vllm={"method": "mtp", "model": model},
-            sglang=["NEXTN", "--speculative-draft-model-path", model, *sglang_chain(measured.length), *as_published],
+            sglang=["NEXTN", *sglang_draft(model), *sglang_chain(measured.length)],
             llama_cpp=llama_cpp_draft("draft-mtp", measured, model),
             transformers="\n".join(lines),
             notes={"vLLM": EARLIER, "SGLang": EARLIER},

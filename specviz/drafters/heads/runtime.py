@@ -159,9 +159,10 @@ class HeadSource(DraftSource):
         return torch.cat(rows)
 
     def _bytes(self, precision: str, device: torch.device) -> int:
-        return self.head.network.num_parameters() * (
-            1 if precision == "int8" else hardware.compute_dtype(device).itemsize
-        )
+        """Only linear layers are quantized, so an embedding table keeps the compute dtype."""
+        network, width = self.head.network, hardware.compute_dtype(device).itemsize
+        embeddings = sum(part.weight.numel() for part in network.modules() if isinstance(part, torch.nn.Embedding))
+        return embeddings * width + (network.num_parameters() - embeddings) * (1 if precision == "int8" else width)
 
     def _place(self, folder: Path, placement: Placement, precision: str) -> Work[None]:
         target = cast(Model, placement.target)

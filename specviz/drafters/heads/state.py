@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers.cache_utils import Cache, StaticLayer
 
 
-class _Layer(StaticLayer):
+class SpanLayer(StaticLayer):
     """A static cache layer that exposes only its first `span` slots to attention."""
 
     def __init__(self, capacity: int, device: torch.device) -> None:
@@ -28,7 +28,7 @@ class HeadState(ABC):
 
     def __init__(self, layers: int, capacity: int, device: torch.device) -> None:
         self.capacity, self._device = capacity, device
-        self._cache = Cache(layers=[_Layer(capacity, device) for _ in range(layers)])
+        self._cache = Cache(layers=[SpanLayer(capacity, device) for _ in range(layers)])
         self._slots = torch.arange(capacity, device=device)
         self.reset()
 

@@ -20,7 +20,7 @@ from transformers.modeling_utils import LoadStateDictConfig
 from transformers.quantizers import AutoHfQuantizer
 
 from specviz.drafters.heads.head import Head
-from specviz.drafters.heads.state import HeadState, _Layer
+from specviz.drafters.heads.state import HeadState, SpanLayer
 from specviz.drafters.mtp import SHARES_INDICES, layer_keys
 from specviz.engine.model import Model, final_norm_tap
 from specviz.engine.models import hub, wrappers
@@ -119,7 +119,7 @@ class _SharedIndexer(nn.Module):
         return self.indices
 
 
-class _SparseLayer(StaticCompressedLayer, _Layer):
+class _SparseLayer(StaticCompressedLayer, SpanLayer):
     """Also holds the indexer's keys."""
 
     def __init__(self, capacity: int, device: torch.device) -> None:

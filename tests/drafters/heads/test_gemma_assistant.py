@@ -61,7 +61,7 @@ def test_it_races_and_its_score_gives_that_race(name, quantization, tmp_path):
     own_heads.assert_the_score_gives_the_race(target, draft, quantization).save(tmp_path / "saved.json")
     assert specviz.load(tmp_path / "saved.json").candidates[0].method == "gemma4_assistant"
     *_, drafts, expected = reference(name)
-    found = own_heads.our_logits(draft, target, drafts, quantization=quantization)
+    found = heads.our_logits(draft, target, drafts, quantization=quantization)
     assert relative_error(found.where(expected.isfinite(), 0), expected.where(found.isfinite(), 0)) < 0.2
 
 

@@ -65,7 +65,7 @@ def test_its_logits_are_the_references_and_an_off_by_one_is_caught(name):
 def test_shared_indices_change_every_draft_token_but_the_first():
     drafts, expected = reference("GLM-5.2")
     target = changed(with_mtp("GLM-5.2"), {"index_share_for_mtp_iteration": False})
-    same = (own_heads.our_logits("mtp", target, drafts) - expected).abs().amax(1) < 2e-3
+    same = (heads.our_logits("mtp", target, drafts) - expected).abs().amax(1) < 2e-3
     assert same.tolist() == [True, False, False, False] * len(drafts)
 
 
@@ -101,7 +101,7 @@ def test_it_races_and_its_score_gives_that_race(name, quantization):
     )
     own_heads.assert_the_score_gives_the_race(target, "mtp", quantization)
     drafts, expected = reference(name)
-    found = own_heads.our_logits("mtp", target, drafts, quantization=quantization)
+    found = heads.our_logits("mtp", target, drafts, quantization=quantization)
     errors = torch.tensor([relative_error(*rows) for rows in zip(found.split(1), expected.split(1), strict=True)])
     assert errors.median() < 0.3  # a miswired head's is near 1, and rounding can change a row's experts or keys
 
@@ -116,7 +116,7 @@ def test_a_layer_in_fp8_is_multiplied_by_its_scales(name):
 
     config = {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
     drafts, _ = reference(name)
-    expected = own_heads.our_logits("mtp", changed(with_mtp(name), weights=lambda w: in_fp8(w, True)), drafts)
+    expected = heads.our_logits("mtp", changed(with_mtp(name), weights=lambda w: in_fp8(w, True)), drafts)
     assert_matches("mtp", changed(with_mtp(name), config, weights=in_fp8), drafts, expected, draft_quantization="none")
 
 
