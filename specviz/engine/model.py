@@ -1,4 +1,4 @@
-"""A loaded model, and the contract between it and the ways of running it."""
+"""A loaded model, and the protocols that its forward-pass implementations follow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,32 +22,32 @@ def final_norm_tap(layers: int) -> int:
 
 
 class KVCache(Protocol):
-    """One sequence's keys and values, and the means to extend them."""
+    """One sequence's KV cache, with the forward pass that extends it."""
 
-    hidden: Tensor  # [n, taps, hidden size], for the last forward's `ids`. Only if it was opened with taps
+    hidden: Tensor  # [n, taps, hidden size], for the last forward's `ids`. Set only if opened with taps
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
-        """Forget positions from `start` on, run `ids` [n] there, and return the last `keep` logits [keep, vocab]."""
+        """Discard positions from `start` on, run `ids` [n] there, and return the last `keep` logits [keep, vocab]."""
 
     def warm(self, widths: Sequence[int]) -> None:
-        """Do any one-off work that passes of these widths need. May overwrite what is cached."""
+        """Do any one-off work, such as graph capture, for passes of these widths. May overwrite the cache."""
 
     def close(self) -> None: ...
 
 
 class Path(Protocol):
-    """One way to run a model. Both lanes use the same one."""
+    """One implementation of a model's forward pass. The plain and speculative lanes use the same one."""
 
     name: str
 
     def open(self, capacity: int, users: int = 1, taps: Taps = ()) -> KVCache:
-        """A cache for `capacity` tokens. With more `users` it runs that many copies at once, to time a batch."""
+        """A cache for `capacity` tokens. With `users` > 1 it runs that many copies of the sequence, to time a batch."""
 
 
 @dataclass(eq=False)
 class Model:
     name: str
-    network: torch.nn.Module  # on a CPU, tuning takes its weights: run it through `path`
+    network: torch.nn.Module  # on a CPU, packing removes its weights, so run it through `path`
     vocabulary: Vocabulary
     device: torch.device
     quantization: str
@@ -57,14 +57,15 @@ class Model:
     end_ids: frozenset[int]
     weight_bytes: int
     path: Path
-    suppress_tokens: tuple[int, ...] = ()  # never to be written. These and the next are all below `vocab_size`
-    begin_suppress_tokens: tuple[int, ...] = ()  # not to be the answer's first token
+    suppress_tokens: tuple[int, ...] = ()  # never generated. These and the next field's ids are below `vocab_size`
+    begin_suppress_tokens: tuple[int, ...] = ()  # never generated as the answer's first token
     revision: str = ""  # changes whenever its checkpoint's files do. Empty if it has none
     tuned: bool = False
     pass_costs: list[PassCost] = field(default_factory=list)
-    costs_are_idle: bool = False  # whether no other program took the processor while those were timed
-    cache_key: object | None = None  # names its weights on this path, where what is timed of it is worth keeping
-    fallbacks: list[str] = field(default_factory=list)  # why each better path was passed over
+    costs_are_idle: bool = False  # whether the machine was idle while `pass_costs` were timed
+    # Identifies its weights and kernels, to cache `pass_costs` on disk. None: not cached.
+    cache_key: object | None = None
+    fallbacks: list[str] = field(default_factory=list)  # why each faster path was not used
     heads: dict[str, Any] = field(default_factory=dict)  # trained heads, which live as long as their target
 
     @property
@@ -73,7 +74,7 @@ class Model:
 
     @property
     def identity(self) -> str:
-        """Changes with all that decides what it writes."""
+        """Changes whenever the weights, precision or path do, since those determine the output."""
         return repr((self.revision, self.quantization, self.path.name))
 
     def describe_path(self) -> str:

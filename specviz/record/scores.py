@@ -1,4 +1,4 @@
-"""The target's answer to a prompt, and a drafter's score against it. Together they decide every race on that prompt."""
+"""The target's answer to a prompt, and a drafter's score against it. Any race on that prompt follows from the two."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pydantic import Field
 
 from specviz.record.run import Count, Duration, Items, PromptTokens, Seconds, StopReason
 
-DIGITS = "0123456789abcdefg"  # a count of guesses, from none to the longest draft
+DIGITS = "0123456789abcdefg"  # each encodes a number of draft tokens, from 0 to the longest draft
 Digits = Annotated[str, Field(pattern=f"^[{DIGITS}]+$")]
 LOOP_REPEATS, LOOP_TOKENS, LONGEST_LOOP = 3, 12, 256
 
@@ -17,8 +17,8 @@ LOOP_REPEATS, LOOP_TOKENS, LONGEST_LOOP = 3, 12, 256
 class Words:
     ids: Items[int]
     texts: Items[str]
-    labels: Items[tuple[int, str]]  # (position, label), where a token reads otherwise on its own
-    probs: Items[float] | None = None  # the target's, when sampling. A file has them only for the paper's rule
+    labels: Items[tuple[int, str]]  # (position, label), where a token's display text differs from its entry in `texts`
+    probs: Items[float] | None = None  # the target's, when sampling. Saved only for `--draft-sampling paper`
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Answer:
     tokens: Annotated[Count, Field(gt=0)]
     stop_reason: StopReason
     loops: bool
-    reading_seconds: Seconds  # what the prompt adds to the target's first pass
-    pass_seconds: Duration  # of a plain step after this prompt
+    reading_seconds: Seconds  # prefill time: what the prompt adds to the target's first pass
+    pass_seconds: Duration  # of one plain decode step after this prompt
     words: Words | None = None
     prompt: int = 0
     thinking: bool | None = None  # whether it ended while the model was still thinking
@@ -36,19 +36,20 @@ class Answer:
 
 @dataclass
 class Score:
-    """Each string has a digit for each token of the answer, about a pass that would begin at that token."""
+    """Each `Digits` string has one digit per answer token, describing the pass that would start at that token."""
 
-    kept: Digits  # how many of its guesses are right, before the first that is not
-    offered: Digits | None = None  # how many there are. None if the drafter always has as many as it is asked for
-    reading_seconds: Seconds = 0.0  # what the prompt adds to the first draft
+    kept: Digits  # draft tokens accepted, up to the first rejection
+    offered: Digits | None = None  # draft tokens proposed. None if the drafter always proposes as many as requested
+    reading_seconds: Seconds = 0.0  # prefill time: what the prompt adds to the first draft
     guess_seconds: Seconds = 0.0
-    # (position, id, label) of that pass's first wrong guess. Left out where a pass that began at the miss has the same.
+    # (start position, id, label) of a pass's first rejected draft token. May be omitted if the pass that starts at the
+    # rejected position has the same token.
     misses: Items[tuple[int, int, str]] | None = None
     draft: str = ""
     prompt: int = 0
-    draft_seconds: Seconds | None = None  # what a draft costs besides its guesses
-    copied: Digits | None = None  # "1" where the draft costs nothing
-    # (position, limit, kept, offered), where that limit gives other guesses than the longest draft cut short.
+    draft_seconds: Seconds | None = None  # fixed cost of a draft, on top of `guess_seconds` per token
+    copied: Digits | None = None  # "1" where suffix decoding supplied the draft, so the fallback drafter did not run
+    # (position, limit, accepted, proposed), where drafting with that limit does not give a prefix of the longest draft.
     exceptions: Items[tuple[int, int, int, int]] | None = None
 
 
@@ -57,7 +58,7 @@ def as_digits(counts: Iterable[int]) -> str:
 
 
 def loops(ids: Sequence[int]) -> bool:
-    """Whether a text ends by going round: its last token aside, which may be the end of text."""
+    """Whether a text ends in a repeating loop. Ignores the last token, which may be the end-of-text token."""
     body = ids[:-1]
     for period in range(1, min(len(body) // LOOP_REPEATS, LONGEST_LOOP) + 1):
         tail = body[-max(LOOP_REPEATS * period, LOOP_TOKENS) :]
@@ -76,7 +77,7 @@ def score_fault(score: Score, answer: Answer | None) -> str | None:
     counts = [each for each in (score.kept, score.offered, score.copied) if each is not None]
     whole = answer and all(len(each) == answer.tokens for each in counts)
     sound = all(
-        0 <= position < len(score.kept) and 0 <= kept <= offered <= limit < len(DIGITS)
-        for position, limit, kept, offered in score.exceptions or []
+        0 <= position < len(score.kept) and 0 <= accepted <= offered <= limit < len(DIGITS)
+        for position, limit, accepted, offered in score.exceptions or []
     )
     return None if whole and sound else "a score does not fit its answer."

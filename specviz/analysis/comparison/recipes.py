@@ -1,6 +1,6 @@
-"""Settings for the engines that people serve with: a plain server and then a speculating one, each measured.
+"""Commands that measure a drafter on each serving engine: a plain server first, then a speculative one.
 
-Each drafter's spec supplies its own part.
+Each drafter's spec supplies its own flags.
 """
 
 import json
@@ -31,10 +31,10 @@ NEAREST_TO_INT8 = "It makes no int8 as it loads, so this is FP8, which is the ne
 
 PORT = 8101
 GPU_USERS, CPU_USERS = [1, 4, 16, 64], [1, 2, 4, 8]
-# llama.cpp aligns tensors to 32 bytes, and its 16-bit AVX-512 matmul loads 64 at a time. With 8 slots only the plain
-# server's are misaligned, and it reads prompts 1.5 times as slowly.
+# llama.cpp aligns tensors to 32 bytes, but its 16-bit AVX-512 matmul loads 64 at a time. With 8 slots, only the plain
+# server's tensors are misaligned, which makes its prefill 1.5 times slower.
 F16_SLOTS = 16
-SAVED_COMPARISON = "specviz-comparison.json"  # as the page downloads it
+SAVED_COMPARISON = "specviz-comparison.json"  # the file name that the page downloads
 
 SCRIPT = """\
 import time
@@ -66,11 +66,11 @@ class ServingRecipe:
 
 @dataclass(frozen=True)
 class Demand:
-    """What the servers are to be measured on."""
+    """The workload to measure the servers on."""
 
     source: Source | None = None
     context: int = 2048  # tokens that a request needs
-    flags: tuple[str, ...] = ()  # for the settings that go with each request
+    flags: tuple[str, ...] = ()  # `specviz traffic` flags for the per-request settings
     learns: bool = False
 
 
@@ -79,7 +79,7 @@ def of_comparison(comparison: Comparison, draft: str, length: int, quantization:
     settings, source = comparison.settings, comparison.source or Source(SAVED_COMPARISON)
     longest = max((answer.prompt_tokens for answer in comparison.answers), default=0) + 2 * settings.max_new_tokens
     demand = Demand(source, max(Demand.context, 1 << longest.bit_length()), _request_flags(settings))
-    if candidate.method:  # a head drafts no more than its block, whatever length is asked for
+    if candidate.method:  # a head drafts at most its block size, whatever length is requested
         offered = (max(score.offered or DIGITS) for score in comparison.scores if score.draft == draft)
         length = min(length, DIGITS.index(max(offered, default=DIGITS[-1])) or length)
     found = recipes(settings.target, candidate, length, quantization, candidate.quantization or "none", demand)
@@ -97,14 +97,14 @@ def recipes(
     draft_quantization: str = "none",
     demand: Demand | None = None,
 ) -> list[ServingRecipe]:
-    """The two precisions are those that were measured."""
+    """`quantization` and `draft_quantization` are the precisions that were measured."""
     spec = drafters.named(draft.name, draft.method)
     demand = replace(demand or Demand(), learns=spec.learns)
     measured = Measured(length, draft_quantization, draft.same_vocab_size, draft.same_tokenizer, draft.quirks)
     serving = spec.serving(measured)
     missing = NOTHING_LIKE_IT
     if not draft.same_tokenizer:
-        # transformers takes an equal vocab_size to mean an equal tokenizer, and then refuses to be told otherwise.
+        # transformers assumes that equal vocab sizes mean the same tokenizer, and then rejects a second tokenizer.
         own_note = {engine: note for engine, note in serving.notes.items() if engine == "transformers"}
         serving = Serving() if draft.same_vocab_size else Serving(transformers=serving.transformers, notes=own_note)
         missing = NEEDS_SAME_TOKENIZER
@@ -122,7 +122,7 @@ def recipes(
     ]
 
 
-# Each of these gives the code and then the sentences of its note, or nothing if the engine lacks the drafter.
+# Each function below returns [code, *sentences of its note], or [] if the engine lacks the drafter.
 
 
 def _vllm(target: str, precision: str, serving: Serving, length: int, demand: Demand) -> list[str]:
@@ -144,7 +144,7 @@ def _vllm(target: str, precision: str, serving: Serving, length: int, demand: De
     ]
     config = json.dumps({**serving.vllm, "num_speculative_tokens": length})
     speculating = ["--speculative-config", config, "--per-request-spec-decode-metrics", "detailed"]
-    return [*_in_turn(plain, speculating, GPU_USERS, demand), note]
+    return [*_serve_and_measure(plain, speculating, GPU_USERS, demand), note]
 
 
 def _sglang(target: str, precision: str, serving: Serving, length: int, demand: Demand) -> list[str]:
@@ -155,12 +155,13 @@ def _sglang(target: str, precision: str, serving: Serving, length: int, demand: 
         "nf4": (["--quantization", "bitsandbytes", "--load-format", "bitsandbytes"], ""),
     }.get(precision, ([], ""))
     plain = ["python", "-m", "sglang.launch_server", "--model-path", target, *flags]
-    plain += ["--max-running-requests", str(GPU_USERS[-1])]  # or only the speculating one caps itself, at 48
-    if SGLANG_DRAFT in serving.sglang:  # or it refuses a draft checkpoint whose context is shorter than the target's
+    plain += ["--max-running-requests", str(GPU_USERS[-1])]  # otherwise only the speculative server is capped, at 48
+    # Otherwise SGLang refuses a draft model with a shorter context than the target's.
+    if SGLANG_DRAFT in serving.sglang:
         plain = ["SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1", *plain]
     speculating = ["--speculative-algorithm", *serving.sglang, "--speculative-num-draft-tokens", str(length + 1)]
     demand = replace(demand, learns=demand.learns or serving.sglang_learns)
-    return [*_in_turn(plain, speculating, GPU_USERS, demand), note]
+    return [*_serve_and_measure(plain, speculating, GPU_USERS, demand), note]
 
 
 def _llama_cpp(target: str, precision: str, serving: Serving, demand: Demand) -> list[str]:
@@ -169,7 +170,7 @@ def _llama_cpp(target: str, precision: str, serving: Serving, demand: Demand) ->
     slots = CPU_USERS[-1] if precision in GGUF_TYPES else F16_SLOTS
     plain = ["llama-server", "-m", gguf_file(target, precision), "-np", str(slots), "-c", str(demand.context * slots)]
     note = "Put in the paths of your own GGUF files: these names give its nearest to the measured precision."
-    return [*_in_turn(plain, serving.llama_cpp, CPU_USERS, demand), note]
+    return [*_serve_and_measure(plain, serving.llama_cpp, CPU_USERS, demand), note]
 
 
 def _transformers(target: str, precision: str, serving: Serving) -> list[str]:
@@ -179,8 +180,8 @@ def _transformers(target: str, precision: str, serving: Serving) -> list[str]:
     return [script, "It is no server, so this script times both ways itself, for one user."]
 
 
-def _in_turn(plain: list[str], speculating: list[str], users: list[int], demand: Demand) -> list[str]:
-    """Each server has the whole machine."""
+def _serve_and_measure(plain: list[str], speculating: list[str], users: list[int], demand: Demand) -> list[str]:
+    """The servers run one after the other, so that each has the whole machine."""
     address, serve = f"http://127.0.0.1:{PORT}", [*plain, "--port", str(PORT)]
     load = [*_prompt_flags(demand.source), *demand.flags, "--users", ",".join(map(str, users))]
     load += ["--prefix-cache", "on"] if demand.learns else []
@@ -198,7 +199,7 @@ def _in_turn(plain: list[str], speculating: list[str], users: list[int], demand:
 
 
 def _request_flags(settings: SavedSettings) -> tuple[str, ...]:
-    """Those that differ from the defaults of `specviz traffic`. A seed matters only with a temperature."""
+    """Flags for the settings that differ from `specviz traffic`'s defaults. Greedy decoding needs no seed."""
     asked, words = settings.request().options() | ({"seed": None} if settings.greedy else {}), []
     for name, setting in SETTINGS.items():
         if setting.per_request and (value := asked[name]) != DEFAULTS[name]:

@@ -1,1 +1,1 @@
-"""What the engine can be asked for: a race, one prompt of a comparison, or a look at some models."""
+"""The engine's jobs: run a race, run one prompt of a comparison, or describe and size models."""

@@ -1,4 +1,4 @@
-"""Loads a comparison's models, and says what each turned out to be."""
+"""Loads a comparison's models, and describes each one."""
 
 from collections.abc import Generator, Sequence
 
@@ -16,7 +16,7 @@ from specviz.request.request import Request
 
 def describe_events(store: ModelStore, request: Request, drafts: Sequence[str]) -> Generator[DescribeEvent, None, None]:
     target = yield from store.target(request.target, request.loading, warm=False)
-    if target.pass_costs:  # timed for earlier work, when the machine may have been busier
+    if target.pass_costs:  # timed during an earlier job, when the machine may have been busier
         yield from costs.refresh(target)
     target = yield from store.target(request.target, request.loading)
     setup = describe_setup(target)

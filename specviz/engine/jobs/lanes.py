@@ -18,12 +18,12 @@ from specviz.errors import reason
 from specviz.record.events import Advanced, DrafterFailed, Finished, Job, LaneEvent, Work
 from specviz.request.request import Request
 
-# Each lane has a cache of its own, so lanes whose caches together would pass this many tokens wait for a later group.
+# The most KV cache tokens for one group of lanes. Each lane has its own cache, so further lanes run in a later group.
 GROUP_TOKENS = 8192
 
 
 def lane_events(store: ModelStore, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
-    """`jobs` hold one plain lane. A drafter's failure is an event. The target's is raised, as all need it."""
+    """`jobs` must include one plain lane. A drafter's failure is yielded as an event, and the target's is raised."""
     target = yield from store.target(request.target, request.loading)
     prompt = target.tokenize(request.conversation)
     lanes = _Lanes(store, request, prompt, target, jobs)
@@ -42,14 +42,14 @@ class _Lanes:
         self._store, self._request, self._prompt, self._target = store, request, prompt, target
 
     def group(self, number: int) -> Generator[LaneEvent, None, None]:
-        """Runs a plain lane in turns with as many waiting jobs as fit in memory beside it, which is usually all."""
+        """Interleaves a plain lane with as many waiting jobs as fit in memory, which is usually all of them."""
         new_tokens = self._request.decoding.max_new_tokens
         most = max(2, GROUP_TOKENS // (len(self._prompt.ids) + new_tokens))
         jobs: dict[ScheduledLane, Job] = {}
-        unfit: list[DrafterFailed] = []
+        failures: list[DrafterFailed] = []
 
         def failed(scheduled: ScheduledLane, error: Exception) -> None:
-            unfit.append(_failure(jobs[scheduled], error))
+            failures.append(_failure(jobs[scheduled], error))
 
         def advanced() -> Advanced:
             left = fmean(1 - each.decoder.written / new_tokens if each in lanes.running else 0 for each in jobs)
@@ -67,14 +67,14 @@ class _Lanes:
                 self.waiting.popleft()
             plain = lanes.enter(self._request.decoding, self._request.sampling, self._prompt, self._target)
             jobs[plain] = Job()
-            lanes.running.insert(self._plain_at % len(jobs), lanes.running.pop())  # the order of the first turns
+            lanes.running.insert(self._plain_at % len(jobs), lanes.running.pop())  # sets its place in the first round
             for _ in lanes.prefill(failed):
                 yield advanced()
             for scheduled, stepped in lanes.turns(failed):
                 if stepped.stop_reason:
                     yield Finished(jobs[scheduled], scheduled.lane, len(self._prompt.ids), number)
                 yield advanced()
-        yield from unfit
+        yield from failures
 
     def _enter(self, lanes: Scheduler, job: Job, rivals: list[Model]) -> Work[ScheduledLane]:
         request, spec = self._request, drafters.named(str(job.draft))

@@ -13,7 +13,7 @@ from specviz.request.request import Request
 
 
 def preview(request: Request, drafts: Sequence[str]) -> Work[list[Preview]]:
-    """The target and then each drafter, judged from configs and tokenizers."""
+    """Previews of the target and then each drafter, from configs and tokenizers alone."""
     device = hardware.pick_device(request.loading.device, request.loading.quantization)
     budget, target = sizing.budget_bytes(device), (yield from checkpoint.inspect(request.target))
     precision = target.own_quantization or sizing.target_quantization(request.loading, device)

@@ -31,7 +31,7 @@ def race_events(store: ModelStore, request: Request) -> Generator[RaceEvent, Non
     if isinstance(request.drafter, Mtp) and not store.holds(
         request.target, request.loading.revisions.get(request.target)
     ):
-        # The layers come with the target, so its config must refuse them before its download.
+        # MTP layers are part of the target's checkpoint, so check its config for them before downloading the weights.
         yield from preview_drafter(request.drafter, request.loading, (yield from checkpoint.inspect(request.target)))
     target = yield from store.target(request.target, request.loading)
     prompt = target.tokenize(request.conversation)  # refuses a prompt that is too long before the drafter's download
@@ -66,7 +66,7 @@ def race_models(
 
 
 def describe_drafter(source: DraftSource, target: Model) -> Candidate:
-    """A trained head has no timings of its own, and a drafter with no weights needs none."""
+    """Sets `idle_costs` if all timings were taken while idle: [] for a drafter with no weights, never for a head."""
     candidate, model = source.describe(target.vocabulary, target.vocab_size), source.model
     if target.costs_are_idle and (model.costs_are_idle if model else not source.weight_bytes):
         candidate.idle_costs = [model.pass_costs[0], model.pass_costs[-1]] if model else []
@@ -74,7 +74,7 @@ def describe_drafter(source: DraftSource, target: Model) -> Candidate:
 
 
 def rendered_prompt(prompt: TokenizedPrompt) -> str | None:
-    """As a run keeps it. A template's own words, such as today's date, are at the two ends."""
+    """The templated prompt as saved in a run. A long one keeps both ends, where the template adds its own text."""
     text, half = prompt.text, MAX_RENDERED_CHARACTERS // 2
     if text in ("", prompt.conversation.prompt):
         return None

@@ -34,21 +34,21 @@ def tokenize(store: ModelStore, request: Request) -> Work[Tokenized]:
 
 
 def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
-    """A drafter's failure is an event. The target's is raised, since nothing can go on without it."""
+    """A drafter's failure is yielded as an event. The target's is raised, since every drafter needs the target."""
     target = yield from store.target(request.target, request.loading)
     prompt, answer = target.tokenize(request.conversation), scoring.answer
     if answer is None and scoring.helper:
         try:
             helper = yield from load_drafter(drafters.named(scoring.helper), Placement(store, request, target))
             answer = yield from _answer(request, prompt, target, helper)
-        except Exception:  # if the fault is the helper's, scoring it will say so
+        except Exception:  # retry without it. If the drafter is at fault, scoring it reports the error
             helper = None
     if answer is None:
         answer = yield from _answer(request, prompt, target, None)
     if scoring.answer is None:
         yield answer
     assert answer.words
-    if not all(0 <= id < target.vocab_size for id in answer.words.ids):  # it may come from a visitor's file
+    if not all(0 <= id < target.vocab_size for id in answer.words.ids):  # the answer may come from an uploaded file
         raise SpecvizError("The comparison file is damaged: an answer's tokens or times are out of range.")
     for done, name in enumerate(scoring.drafts):
         try:
@@ -64,7 +64,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
 def _answer(
     request: Request, prompt: TokenizedPrompt, target: Model, helper: DraftSource | None
 ) -> Generator[Advanced, None, Answer]:
-    """`helper` only speeds this up: with shared noise and no lenience, the text does not depend on the drafter."""
+    """The `helper` drafter only speeds this up: with shared noise and lenience 1, it cannot change the text."""
     exact, lane = request.changed(draft_length="auto", lenience=1.0, draft_sampling="shared"), Lane()
     with closing(Decoder(exact.decoding, exact.sampling, prompt, target, helper)) as decoder:
         while decoder.prefill_chunk():
@@ -85,7 +85,7 @@ def _answer(
 
 
 def _times(lane: Lane, target: Model) -> tuple[float, float]:
-    """The seconds of prefill, and of one plain decode step. Timings from load give only the ratios between widths."""
+    """The seconds of prefill, and of one plain decode step. `pass_costs` supplies only the ratios between widths."""
     costs = theory.relative_pass_costs(target.pass_costs, MAX_DRAFT_LENGTH + 1)
     first, *later = lane.steps
     plain_steps = [step.target_seconds / costs[step.drafted] for step in later]

@@ -1,4 +1,4 @@
-"""Scores drafters against answers that a server wrote. Of the target, only the tokenizer is loaded."""
+"""Scores drafters against answers that a server generated. Only the target's tokenizer is loaded, not its weights."""
 
 import json
 from collections.abc import Generator, Sequence
@@ -32,7 +32,7 @@ class TargetText:
 
     @classmethod
     def of(cls, name: str) -> Work[Self]:
-        """The config is only read as JSON, so the model may be of a kind or a precision that could not load here."""
+        """Reads the config as plain JSON, so this works for architectures and precisions that cannot be loaded here."""
         folder = hub.local_folder(name) or (yield from hub.fetch(name, weights=False))
         vocabulary, stated = checkpoint.load_vocabulary(name, folder), 0
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -41,7 +41,7 @@ class TargetText:
         return cls(vocabulary, max(stated, len(vocabulary.tokenizer)))
 
     def words(self, conversation: Conversation, text: str, ids: Sequence[int], ended: bool) -> Words:
-        """From the server's own `ids` if it gave them. Otherwise it re-tokenizes, and restores the end token."""
+        """Uses the server's `ids` if they are valid. Otherwise tokenizes `text`, adding the end token if `ended`."""
         vocabulary = self.vocabulary
         if not ids or max(ids) >= self.vocab_size:
             ids = vocabulary.encode_continuation(vocabulary.tokenize(conversation).text, text)

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 import transformers
-import transformers.modeling_layers  # what any model would import later, when the garbage collector is running again
+import transformers.modeling_layers  # slow to import, so done now, while garbage collection is paused
 from transformers import AutoConfig, AutoTokenizer
 
 from specviz import drafters

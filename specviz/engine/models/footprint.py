@@ -1,4 +1,4 @@
-"""The memory that a model's weights will take once loaded, from an outline of it that holds none."""
+"""The memory that a model's weights will take once loaded, computed from a copy on the meta device."""
 
 import re
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ class Footprint:
 
     total: int
     linear: int  # in linear layers other than the head
-    spared: int  # those of them that the checkpoint's own quantization left out
-    experts: int  # fused, which bitsandbytes leaves unquantized
+    spared: int  # the part of `linear` that the checkpoint's own quantization skips
+    experts: int  # in fused MoE tensors, which bitsandbytes leaves unquantized
     head: int
     table: int  # the embeddings
-    tied: bool  # the head and the table are one
+    tied: bool  # the LM head shares the embedding table's weights
     plain_table: bool
-    whole_blocks: bool  # every matrix's rows are whole blocks of 64 weights
+    whole_blocks: bool  # every matrix's row length is a multiple of 64
     saved_bytes: int  # of one unquantized weight
     quant_config: QuantizationConfig | None
 
@@ -37,7 +37,7 @@ class Footprint:
         table, head = outline.get_input_embeddings(), outline.get_output_embeddings()
         names = {module: name for name, module in outline.named_modules()}
         layers = [linear for linear in weights.linears(outline) if linear.layer is not head]
-        # A wrapper's config names the layers as they lay inside it.
+        # A multimodal config names the layers by their paths in the wrapper, so rewrite those for the text model.
         listed = quant_config.spared if quant_config else []
         patterns = [re.sub(r"^(model\.)?language_model\.(model\.)?", "model.", pattern) for pattern in listed]
         spared = [linear for linear in layers if not should_convert_module(names[linear.layer], patterns)]
@@ -69,12 +69,12 @@ class Footprint:
         return int(size * quantized + unquantized * (self.total - quantized))
 
     def loading_bytes(self) -> int:
-        """What a CPU must hold before it packs any. Other weights are read from the file only as they are packed."""
+        """Bytes that must be in RAM before CPU packing starts. Other weights are read only as they are packed."""
         is_widened = self.quant_config and self.quant_config.method in DEQUANTIZED
         return self.saved_bytes * (self.total if is_widened else self.experts)
 
     def _packed_bytes(self, method: str) -> float:
-        """On a CPU the head is packed apart from the table, and whatever is in no matmul is float32."""
+        """On a CPU, the LM head is packed separately from the embeddings, and weights outside matmuls are float32."""
         matmuls = self.linear + self.experts + self.head
         others = self.total - matmuls - (0 if self.tied else self.table)
         if instruction_sets.uncovered() or not (method == "int8" or (method == "nf4" and self.whole_blocks)):

@@ -28,7 +28,7 @@ logging.getLogger("bitsandbytes.autograd._functions").setLevel(logging.ERROR)
 def load_network(
     checkpoint: Checkpoint, folder: Path, quantization: str, device: torch.device, as_saved: bool = False
 ) -> Any:
-    """The transformers model. `as_saved` keeps a 16-bit checkpoint at 16 bits on a CPU, to be packed from there."""
+    """The transformers model. `as_saved` keeps the checkpoint's own dtype, for the CPU paths to pack from."""
     dtype = hardware.compute_dtype(device)
     options: dict[str, Any] = {"dtype": "auto" if as_saved else dtype}
     if checkpoint.quant_config and checkpoint.own_quantization in DEQUANTIZED:
@@ -38,10 +38,10 @@ def load_network(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
         )
     elif not checkpoint.own_quantization and quantization == "int8":
-        # With a threshold, a token's logits depend on the others in its pass, and every layer syncs with the host.
+        # An outlier threshold makes a token's logits depend on the rest of its pass, and every layer sync the host.
         options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True, llm_int8_threshold=0.0)
     quantized = checkpoint.own_quantization or quantization != "none"
-    # ZeroGPU follows `.to("cuda")`, but a quantized model can only be placed as it loads.
+    # ZeroGPU intercepts `.to("cuda")`, but a quantized model can only be placed as it loads.
     if quantized or (device.type == "cuda" and not machine.on_zero_gpu()):
         options["device_map"] = _device_map(checkpoint.weight_bytes(quantization, device), device)
     loader: Any = wrappers.loader(checkpoint.config)
@@ -95,9 +95,9 @@ def _token_ids(given: int | list[int] | None, vocab_size: int) -> tuple[int, ...
 
 
 def _override_saved_choices(network: Any, dtype: torch.dtype) -> None:
-    """A checkpoint quantized by bitsandbytes brings its own outlier threshold and number formats.
+    """Overrides the outlier threshold and dtypes that were saved in a bitsandbytes checkpoint.
 
-    transformers leaves its unquantized weights as saved, whatever was asked for: often bfloat16, which a T4 lacks.
+    transformers ignores the requested dtype for its unquantized weights. They are often bfloat16, which a T4 lacks.
     """
     layers = [module for module in network.modules() if type(module).__name__ in ("Linear4bit", "Linear8bitLt")]
     for layer in layers:

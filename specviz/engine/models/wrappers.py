@@ -1,4 +1,4 @@
-"""A text model inside a multimodal one, such as Mistral 3's or Gemma 3's, taken out to be run on its own."""
+"""Extracts the text model from a multimodal one, such as Mistral 3 or Gemma 3, so that it can run on its own."""
 
 import copy
 from typing import Any
@@ -9,12 +9,12 @@ from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
 
 def loader(config: Any) -> Any | None:
-    """The class that loads this checkpoint as a model that continues text, if any does."""
-    # BERT and its kin have a causal head in transformers, but their checkpoints look both ways.
-    looks_both_ways = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
-    if looks_both_ways or config.is_encoder_decoder:
+    """The Auto class that loads this checkpoint as a causal language model, or None if there is none."""
+    # BERT-style models have a causal LM class in transformers, but their checkpoints are bidirectional.
+    bidirectional = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", 0)
+    if bidirectional or config.is_encoder_decoder:
         return None
-    # Emu3's causal class does not find its head among the wrapper's weights.
+    # Emu3's causal LM class cannot find the LM head among the wrapper's weights.
     if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and config.model_type != "emu3":
         return AutoModelForCausalLM
     wraps_text = (
@@ -24,7 +24,7 @@ def loader(config: Any) -> Any | None:
 
 
 def text_model(network: Any) -> Any:
-    """Where transformers has no class for the text model alone, the wrapper stays, and is only ever given text."""
+    """Returns the wrapper itself if transformers has no class for the text model alone. It is then given only text."""
     body = getattr(getattr(network, "model", None), "language_model", None)
     if body is None or type(body.config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         return network

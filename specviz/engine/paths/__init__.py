@@ -1,1 +1,1 @@
-"""Ways to run a model. Each tuned one is checked against the model's ordinary forward before it is used."""
+"""Forward-pass implementations. Each optimised one is checked against transformers' own before it is used."""

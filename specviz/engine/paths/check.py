@@ -1,7 +1,8 @@
-"""The two checks that a way of running a model must pass.
+"""The two checks that a path must pass before it is used.
 
-Its logits must be near those of the model's ordinary forward, which rounds differently. And guesses that it was told
-to forget must leave no trace: there it is compared with itself at the same widths, so rounding excuses nothing.
+Its logits must be close to those of transformers' own forward, which rounds differently. And draft tokens that were
+rolled back must not affect later logits. That check compares the path with itself at the same widths, so rounding is
+the same on both sides and the tolerance is tight.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,7 +28,7 @@ class Mismatch(Exception):
 
 
 def why_not(error: Exception) -> str:
-    """Why a path is passed over. Errors that another path would not cure are raised again."""
+    """The reason to report for skipping a path. Re-raises errors that another path would not fix."""
     if isinstance(error, SpecvizError) or is_out_of_memory(error):
         raise error
     return str(error) if isinstance(error, Mismatch) else first_line(error)[:120].rstrip(".")
@@ -52,7 +53,7 @@ class Reference:
         self._logits = logits[self._half - 1 :]
 
     def error_now(self) -> float:
-        """Of the ordinary forward itself, if the way that its layers compute has changed since."""
+        """Reruns transformers' forward and returns its error against the reference, for use after its layers change."""
         return relative_error(self._ordinary_logits()[self._half - 1 :], self._logits)
 
     def check(self, path: Path) -> None:
@@ -62,21 +63,21 @@ class Reference:
             logits = self._logits_of(cache)
             if not self._int8_layers:
                 self._compare(logits)
-            guesses = self._ids[: len(self._ids) - self._half - 1].flip(0)
-            cache.forward(guesses, self._half, len(guesses))
-            trace = relative_error(self._second_half_logits(cache), logits[1:])
+            draft_ids = self._ids[: len(self._ids) - self._half - 1].flip(0)
+            cache.forward(draft_ids, self._half, len(draft_ids))
+            drift = relative_error(self._second_half_logits(cache), logits[1:])
             if self._has_state:
-                trace = max(trace, self._trace_within_a_pass(cache))
-        if not (trace <= ROLLBACK_TOLERANCE or trace <= min(3 * self._noise(path, logits), self._tolerance)):
-            raise Mismatch(f"forgotten guesses change its logits by {trace:.2%}")
+                drift = max(drift, self._mid_pass_rollback_error(cache))
+        if not (drift <= ROLLBACK_TOLERANCE or drift <= min(3 * self._noise(path, logits), self._tolerance)):
+            raise Mismatch(f"forgotten guesses change its logits by {drift:.2%}")
 
     def _ordinary_logits(self) -> Tensor:
         network, device = self._model.network, self._model.device
         positions = transformers_forward.positions(network, 0, len(self._ids), device)
         return network(self._ids[None], use_cache=False, **positions).logits[0].to(device)
 
-    def _trace_within_a_pass(self, cache: KVCache) -> float:
-        """A state must also go back into the middle of a pass, where some guesses were accepted and some not."""
+    def _mid_pass_rollback_error(self, cache: KVCache) -> float:
+        """Checks that recurrent state rolls back to the middle of a pass, as when only part of a draft is accepted."""
         ids, half, cut = self._ids, self._half, self._half + 2
 
         def after(rejected: Tensor) -> Tensor:
@@ -94,7 +95,7 @@ class Reference:
             raise Mismatch(f"its logits are off by {error:.1%}")
 
     def _unrounded_logits(self, path: Path) -> Tensor:
-        """A graph replays the matmuls that it was captured with, so none may cross into or out of this."""
+        """Drops pooled caches before and after, since a CUDA graph replays whichever matmuls it was captured with."""
         drop_spare_caches(path)
         try:
             with _unrounded_inputs(self._int8_layers), closing(path.open(len(self._ids))) as cache:
@@ -103,8 +104,8 @@ class Reference:
             drop_spare_caches(path)
 
     def _noise(self, path: Path, logits: Tensor) -> float:
-        """How far the path is from itself with no guesses at all: a GPU may add up experts in any order."""
-        drop_spare_caches(path)  # the one just closed has seen them
+        """The path's run-to-run error with no rollback, since a GPU may sum experts' outputs in any order."""
+        drop_spare_caches(path)  # the cache just closed has held the rolled-back tokens
         with closing(path.open(len(self._ids))) as cache:
             return relative_error(self._logits_of(cache)[1:], logits[1:])
 
@@ -114,7 +115,7 @@ class Reference:
         return torch.cat([cache.forward(self._ids[: self._half], 0, 1).clone(), self._second_half_logits(cache)])
 
     def _second_half_logits(self, cache: KVCache) -> Tensor:
-        """The narrow pass comes first, so that any forgotten guesses still lie behind it."""
+        """Runs a one-token pass first, while any rolled-back tokens are still in the cache slots after it."""
         ids, half = self._ids, self._half
         narrow = cache.forward(ids[half : half + 1], half, 1).clone()
         return torch.cat([narrow, cache.forward(ids[half + 1 :], half + 1, len(ids) - half - 1)])
@@ -122,8 +123,10 @@ class Reference:
 
 @contextmanager
 def _unrounded_inputs(int8_layers: Sequence[nn.Module]) -> Iterator[None]:
-    """bitsandbytes rounds each matmul's input to 8 bits, which turns a last-bit difference between two correct
-    forwards into a tenth of the logits. Within this block the same weights multiply the input as it is.
+    """Within this block, int8 layers multiply their dequantized weights by the unrounded input.
+
+    bitsandbytes rounds each matmul's input to 8 bits, which amplifies a last-bit difference between two correct
+    forwards into a 10% error in the logits.
     """
     with ExitStack() as hooks:
         for layer in int8_layers:
@@ -142,6 +145,6 @@ def relative_error(logits: Tensor, expected: Tensor) -> float:
 
 
 def _centred(logits: Tensor) -> Tensor:
-    """A shift of a whole row means nothing, and a large one would hide any error."""
+    """Subtracts each row's mean. Softmax ignores that offset, and a large one would hide any relative error."""
     logits = logits.float().nan_to_num(nan=torch.nan, neginf=0.0)
     return logits - logits.mean(1, keepdim=True)

@@ -1,4 +1,4 @@
-"""What a pass of a model costs, by its width and by the number of users in it."""
+"""Times a model's forward pass, by its width (tokens per sequence) and its batch size (`users`)."""
 
 import statistics
 import time
@@ -17,27 +17,28 @@ from specviz.record.events import Progress, Work
 from specviz.record.run import PassCost
 from specviz.version import __version__
 
-DRAFTING_WIDTHS = range(1, 14)  # every one, as a kernel's cost can jump between any two
+DRAFTING_WIDTHS = range(1, 14)  # every width is timed, as a kernel's cost can jump between any two
 CONTEXT = 16  # tokens already in the cache while a pass is timed
-DRIFT = 1.4  # between two timings of one pass, beyond which the machine has changed
-GLANCE_SECONDS = 0.1
+DRIFT = 1.4  # cached timings are stale if a fresh one differs by this factor or more
+IDLE_CHECK_SECONDS = 0.1
 
 
 def refresh(model: Model) -> Work[None]:
-    """Gives the model its pass costs. Timings from an idle machine are never replaced by those from a busy one.
+    """Sets the model's pass costs. Timings from an idle machine are never replaced by those from a busy one.
 
-    On a CPU they take seconds, so idle ones are cached, and used again unless two fresh idle timings contradict them.
+    Timing takes seconds on a CPU, so idle timings are cached on disk. Two widths are timed again, and the cache is used
+    unless the machine is idle and either has drifted.
     """
     key = ("idle pass costs", __version__, model.cache_key, model.path.name, describe(model.device))
     cached = DiskCache().read(key) if model.cache_key else None
     if cached is not None:
         model.pass_costs = [PassCost(1, *timed) for timed in enumerate(cached.view(np.float64).tolist(), 1)]
         model.costs_are_idle, probed = True, [model.pass_costs[0], model.pass_costs[len(model.pass_costs) // 2]]
-        fresh, idle = yield from _watched(model, [cost.width for cost in probed], repeats=1)
+        fresh, idle = yield from _measure_and_check_idle(model, [cost.width for cost in probed], repeats=1)
         ratios = (now.seconds / then.seconds for now, then in zip(fresh, probed, strict=True))
         if not idle or all(1 / DRIFT < ratio < DRIFT for ratio in ratios):
             return
-    costs, idle = yield from _watched(model, DRAFTING_WIDTHS, repeats=3 if model.cache_key else 2)
+    costs, idle = yield from _measure_and_check_idle(model, DRAFTING_WIDTHS, repeats=3 if model.cache_key else 2)
     if idle or not model.costs_are_idle:
         model.pass_costs, model.costs_are_idle = costs, idle
     if idle and model.cache_key:
@@ -49,19 +50,19 @@ def replace_busy_timings(models: Iterable[Model | None]) -> Work[None]:
     for model in models:
         if model and not model.costs_are_idle:
             watch = busy.Watch(cores_needed(model.device))
-            time.sleep(GLANCE_SECONDS)
+            time.sleep(IDLE_CHECK_SECONDS)
             if watch.was_idle():
                 yield from refresh(model)
 
 
-def _watched(model: Model, widths: Sequence[int], repeats: int) -> Work[tuple[list[PassCost], bool]]:
+def _measure_and_check_idle(model: Model, widths: Sequence[int], repeats: int) -> Work[tuple[list[PassCost], bool]]:
     watch = busy.Watch(cores_needed(model.device))
     return (yield from measure(model, widths, repeats=repeats)), watch.was_idle()
 
 
 @torch.inference_mode()
 def measure(model: Model, widths: Sequence[int], users: int = 1, repeats: int = 3) -> Work[list[PassCost]]:
-    """Low medians. Widths take turns, so that a slow spell on the machine does not bend the curve."""
+    """The low median for each width. Widths are interleaved, so that a temporary slowdown affects them all alike."""
     cached = min(CONTEXT, model.context // 2)
     widths = [width for width in widths if cached + width <= model.context]
     ids = torch.arange(cached + max(widths), device=model.device) % model.vocab_size

@@ -1,7 +1,7 @@
-"""The KV cache under transformers' own forward, and how far it can be rolled back.
+"""KV caches that can be rolled back, for transformers' own forward.
 
-Keys and values are simply cut short. A recurrent or convolution layer overwrites its state, so recent states are
-saved. transformers' own `crop` forgets them all each time, and is silently wrong when asked for one that it lacks.
+Keys and values are simply truncated. A recurrent or convolution layer overwrites its state, so recent states are saved.
+transformers' `crop` discards all saved states on each call, and is silently wrong if the one needed is missing.
 """
 
 import copy
@@ -25,37 +25,39 @@ from transformers.cache_utils import (
 from specviz.settings import MAX_DRAFT_LENGTH
 
 ATTENTION = {"full_attention", "sliding_attention", "chunked_attention", "attention"}
-# A draft with another tokenizer may also take back a few tokens from before its guesses.
-DEEPEST = MAX_DRAFT_LENGTH + 8
-# For the states of earlier passes. A draft needs them all, and a large target, whose states are large, needs none.
+# A draft model with another tokenizer may also roll back a few tokens from before its draft.
+MAX_ROLLBACK = MAX_DRAFT_LENGTH + 8
+# Memory budget for the saved states of earlier passes. A draft model needs them all. A target only rolls back within
+# its last pass, so a large one loses nothing by exceeding this.
 SAVED_BYTES = 1e9
 
-Forward = Callable[..., Any]  # the model, given all but its cache
+Forward = Callable[..., Any]  # the model's forward, with every argument bound except the cache
 
 
 class RollbackCache(Protocol):
     def extend(self, forward: Forward, start: int, end: int, keep: int) -> Any:
-        """The model's output for positions `start` to `end`. The last `keep` of them may be guesses."""
+        """The model's output for positions `start` to `end`. The last `keep` of them may be draft tokens."""
 
     def cut(self, cached: int, wanted: int) -> int:
-        """Go back from `cached` tokens to `wanted`, or to the nearest point before. 0 means to start afresh."""
+        """Rolls back from `cached` tokens to `wanted` or fewer, and returns how many remain. 0 needs a new cache."""
 
 
 def has_state(network: Any) -> bool:
-    """Whether it keeps anything besides a key and a value for each token."""
+    """Whether the model caches anything besides a key and a value per token."""
     layer_types = getattr(network.config.get_text_config(decoder=True), "layer_types", None) or []
     return not (set(layer_types) <= ATTENTION and network._supports_default_dynamic_cache())
 
 
 def widest_continuation(network: Any) -> int | None:
-    """The most tokens that a pass after the first may have, where that is limited.
+    """The most tokens that a pass after the first may have, or None if there is no limit.
 
-    The first Mamba's scan forgets the state before it, so each such token must be one whose state is recorded, and
-    take the other route. Zamba records none.
+    Mamba 1's parallel scan ignores the cached state. The recurrent code path uses it, but runs only for tokens whose
+    states are being recorded. Zamba records none.
     """
     if network.config.model_type == "zamba":
         return 1
-    return DEEPEST if has_state(network) and any(hasattr(module, "dt_proj") for module in network.modules()) else None
+    is_mamba = has_state(network) and any(hasattr(module, "dt_proj") for module in network.modules())
+    return MAX_ROLLBACK if is_mamba else None
 
 
 def new_cache(network: Any) -> RollbackCache:
@@ -79,7 +81,7 @@ class AttentionCache:
 
 @dataclass
 class _Saved:
-    """Every state at one position, by layer and by the state's number within it."""
+    """Every layer's state at one position, keyed by (layer, index of the state within the layer)."""
 
     conv: dict[tuple[Any, int], Tensor]  # the last inputs, as many as the kernel reads
     recurrent: dict[tuple[Any, int], Tensor]
@@ -90,7 +92,7 @@ class _Saved:
 
 
 class HybridCache:
-    """A hybrid: each layer has the cache of its kind."""
+    """For hybrid models, in which each layer has its own kind of cache."""
 
     def __init__(self, config: Any) -> None:
         self.cache = DynamicCache(config=config)
@@ -100,22 +102,22 @@ class HybridCache:
         self._saved: dict[int, _Saved] = {}
 
     def extend(self, forward: Forward, start: int, end: int, keep: int) -> Any:
-        # Saved here, since some layers overwrite their state before they record it, and some never record it.
+        # Save before the pass, since some layers overwrite their state before recording it, and some never record it.
         self._saved[start] = self._save(back=0)
-        wanted = end - start if start and end - start <= DEEPEST else min(keep, DEEPEST)
+        wanted = end - start if start and end - start <= MAX_ROLLBACK else min(keep, MAX_ROLLBACK)
         self.cache.activate_past_recording(recurrent_states_to_keep=wanted)
         output = forward(cache=self.cache)
-        # A layer records its state from before the pass and then, if it can, those before each of its last tokens.
+        # A layer's history has its state before the pass and then, if supported, that before each of its last tokens.
         recorded = (len(layer.recurrent_states_history[number]) - 1 for layer, number in self._recurrences())
         within = max(0, min(wanted, end - start - 1, *recorded))
         self._saved |= {end - back: self._save(back) for back in range(1, within + 1)}
-        for layer, number in self._convolutions():  # or each pass would convolve the whole text again
+        for layer, number in self._convolutions():  # trim, or each pass would convolve the whole text again
             layer.conv_states[number] = _kernel_inputs(layer, number, back=0)
-        affordable = min(DEEPEST, int(SAVED_BYTES / max(1, self._saved[start].nbytes)))
+        affordable = min(MAX_ROLLBACK, int(SAVED_BYTES / max(1, self._saved[start].nbytes)))
         self._saved = dict(sorted(self._saved.items())[-max(affordable, within + 1) :])
         for layer in self._compressed:
             for history in layer.compression_history.values():
-                del history[:-DEEPEST]
+                del history[:-MAX_ROLLBACK]
         return output
 
     def cut(self, cached: int, wanted: int) -> int:
@@ -126,7 +128,7 @@ class HybridCache:
         for (layer, number), inputs in saved.conv.items():
             layer.conv_states[number] = inputs
         for (layer, number), state in saved.recurrent.items():
-            layer.recurrent_states[number].copy_(state)  # some layers change theirs in place
+            layer.recurrent_states[number].copy_(state)  # some layers update their state in place
         for layer in self.cache.layers:
             if isinstance(layer, LinearAttentionLayer):
                 layer.cumulative_length_linear.fill_(position)
@@ -153,7 +155,7 @@ class HybridCache:
 
 
 class RecurrentCache:
-    """A model with a cache class of its own, such as RWKV. That is copied before each pass, whatever it holds."""
+    """For models with their own cache class, such as RWKV. The whole cache is deep-copied before each pass."""
 
     def __init__(self, network: Any) -> None:
         self._keyword = "state" if "state" in inspect.signature(network.forward).parameters else "cache"
@@ -162,8 +164,8 @@ class RecurrentCache:
 
     def extend(self, forward: Forward, start: int, end: int, keep: int) -> Any:
         self._saved[start] = copy.deepcopy(self._state)
-        # Only guesses made one at a time need the states of several passes.
-        self._saved = dict(sorted(self._saved.items())[-(DEEPEST if end - start == 1 else 2) :])
+        # Only one-token passes, as in autoregressive drafting, need to be rolled back several at a time.
+        self._saved = dict(sorted(self._saved.items())[-(MAX_ROLLBACK if end - start == 1 else 2) :])
         output = forward(**{self._keyword: self._state})
         self._state = output.get(self._keyword)
         return output
@@ -176,10 +178,10 @@ class RecurrentCache:
 
 
 def _kernel_inputs(layer: Any, number: int, back: int) -> Tensor:
-    """A copy of what a convolution had last read, `back` tokens ago, with zeros for what came before the text."""
+    """A copy of a convolution's input window as it was `back` tokens ago, zero-padded on the left."""
     inputs = layer.conv_states[number]
     inputs = inputs[..., : inputs.shape[-1] - back]
-    return torch.nn.functional.pad(inputs, (layer.conv_kernel_size[number] - inputs.shape[-1], 0))  # negative cuts
+    return torch.nn.functional.pad(inputs, (layer.conv_kernel_size[number] - inputs.shape[-1], 0))  # negative trims
 
 
 def _recurrent_state(layer: Any, number: int, back: int) -> Tensor:
@@ -187,7 +189,7 @@ def _recurrent_state(layer: Any, number: int, back: int) -> Tensor:
 
 
 def _keeping_every_key(layer: Any) -> Any:
-    """The mask still keeps attention within its window."""
+    """Swaps a sliding-window layer for one that keeps every key. The attention mask still enforces the window."""
     if type(layer) is LinearAttentionAndSlidingWindowAttentionLayer:
         return LinearAttentionAndFullAttentionLayer(layer.number_of_states)
     return DynamicLayer() if type(layer) is DynamicSlidingWindowLayer else layer

@@ -1,7 +1,7 @@
-"""The Llama family's forward in as few torch calls as it takes, on a preallocated KV cache.
+"""The Llama family's forward with as few torch calls as possible, on a preallocated KV cache.
 
-For a small draft, the calls around the matmuls cost as much as the matmuls. Rolling back is writing at an
-earlier position, and attention reads only the cached tokens.
+For a small draft model, the calls around the matmuls cost as much as the matmuls. Rollback just writes at an earlier
+position, since attention reads nothing past the current one.
 """
 
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ def linear_groups(block: Any) -> list[list[Any]]:
 
 
 def head_norms(block: Any) -> Tensor | None:
-    """The weights with which Qwen3 norms each query head and then each key head: [heads + kv_heads, head_size]."""
+    """Qwen3's QK-norm weights, for each query head and then each key head: [heads + kv_heads, head_size]."""
     attention = block.self_attn
     if not hasattr(attention, "q_norm"):
         return None
@@ -56,7 +56,7 @@ def head_norms(block: Any) -> Tensor | None:
 
 
 def rotates(block: Any) -> bool:
-    """Some of SmolLM3's layers are given no positions."""
+    """Whether the layer applies RoPE. Some of SmolLM3's do not."""
     return bool(getattr(block.self_attn, "use_rope", True))
 
 
@@ -75,8 +75,8 @@ class LlamaPath:
         self.rotary = body.rotary_emb
         self.heads, self.kv_heads = config.num_attention_heads, config.num_key_value_heads
         self.head_size, self.epsilon = body.layers[0].self_attn.head_dim, config.rms_norm_eps
-        # On CUDA only flash attention lets heads share keys, and it takes no mask and no card as old as a T4.
-        # Without it torch would hold every score of a long prompt at once, so there each head gets a copy.
+        # On CUDA, flash attention is SDPA's only fused kernel with GQA, and it supports neither masks nor a T4. The
+        # fallback materialises a long prompt's whole score matrix, so on CUDA the KV heads are repeated instead.
         self.copies_keys = self.embeddings.is_cuda and self.kv_heads < self.heads
 
     def open(self, capacity: int, users: int = 1, taps: Taps = ()) -> "LlamaKVCache":
@@ -104,33 +104,33 @@ class LlamaKVCache:
         cos, sin = self.cos[start:end], self.sin[start:end]
         x = path.embeddings[ids.expand(users, -1)]  # [users, n, hidden]
         hidden = x.shape[-1:]
-        from_the_top = start == 0  # needs no mask tensor, which lets a GPU use flash attention
-        mask = None if from_the_top or len(ids) == 1 else self._causal_mask(start, end)
+        is_causal = start == 0  # needs no mask tensor, which lets a GPU use flash attention
+        mask = None if is_causal or len(ids) == 1 else self._causal_mask(start, end)
         if self._taps:
             self.hidden = x.new_empty(len(ids), len(self._taps), *hidden)
         for index, (layer, kv) in enumerate(zip(path.layers, self.kv, strict=True)):
             self._tap(index, x)
             qkv = layer.qkv(functional.rms_norm(x, hidden, layer.attention_norm, epsilon))
             qkv = qkv.view(users, len(ids), -1, head_size).transpose(1, 2)
-            turning = qkv[:, : heads + kv_heads]
+            qk = qkv[:, : heads + kv_heads]
             if layer.head_norms is not None:
-                normed = functional.rms_norm(turning, (head_size,), eps=epsilon)
-                torch.mul(normed, layer.head_norms[:, None], out=turning)
+                normed = functional.rms_norm(qk, (head_size,), eps=epsilon)
+                torch.mul(normed, layer.head_norms[:, None], out=qk)
             if layer.rotates:
-                torch.addcmul(turning.roll(head_size // 2, -1).mul_(sin), turning, cos, out=turning)
+                torch.addcmul(qk.roll(head_size // 2, -1).mul_(sin), qk, cos, out=qk)
             kv[:, :, start:end] = qkv[:, heads:]
             queries = qkv[:, :heads]
-            # Past its keys and values, no later layer reads a row.
+            # In the last layer, rows whose logits are not needed can be dropped once their keys and values are cached.
             if layer is path.layers[-1] and keep < len(ids) and max(self._taps, default=0) < len(path.layers):
                 if not keep:
                     return x[0, :0]
                 x, queries, mask = x[:, -keep:], queries[:, :, -keep:], self._causal_mask(end - keep, end)
-                from_the_top = False
+                is_causal = False
             keys, values = kv[:, :kv_heads, :end], kv[:, kv_heads:, :end]
             if path.copies_keys:
                 keys, values = (part.repeat_interleave(heads // kv_heads, 1) for part in (keys, values))
             attended = functional.scaled_dot_product_attention(
-                queries, keys, values, mask, is_causal=from_the_top, enable_gqa=keys.shape[1] < heads
+                queries, keys, values, mask, is_causal=is_causal, enable_gqa=keys.shape[1] < heads
             )
             x = layer.out(attended.transpose(1, 2).flatten(2)).add_(x)
             gate, up = layer.gate_up(functional.rms_norm(x, hidden, layer.mlp_norm, epsilon)).chunk(2, -1)

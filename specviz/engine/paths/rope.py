@@ -1,4 +1,4 @@
-"""What a config's rotary embeddings mean for how long a text may be, and for how it must be read."""
+"""How RoPE scaling affects a model's context length, and the rotation angles at each sequence length."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,16 +20,16 @@ def stretched_context(config: Any) -> int:
 
 
 def longest_short_text(config: Any) -> int:
-    """`longrope` and dynamic NTK rotate every token of a longer text by other angles, the earlier ones too."""
+    """The length past which `longrope` and dynamic NTK switch to other angles, for the earlier tokens too."""
     switching = (each for each in _parameters(config) if each["rope_type"] == "longrope" or _is_dynamic(each))
     return min((_original_context(config, each) for each in switching), default=NEVER)
 
 
 class DynamicAngles:
-    """Holds dynamic NTK to two sets of angles: the original ones, and for a longer text those of the whole context.
+    """Restricts dynamic NTK to two sets of angles: the original ones, and past the original context, the fully scaled.
 
-    The second are vLLM's. Left alone, transformers scales by the longest text that the module has lately seen, so a
-    lane's logits would depend on the width of its passes and on the other lanes.
+    vLLM uses the fully scaled ones. By default transformers scales by the longest sequence that the module has recently
+    seen, so a lane's logits would depend on the width of its passes and on the other lanes.
     """
 
     def __init__(self, network: Any) -> None:
@@ -43,7 +43,7 @@ class DynamicAngles:
                 self._rotaries += [partial(module, layer_type=name) for name in kind if kind[name] == "dynamic"]
 
     def set_for(self, length: int, device: torch.device) -> None:
-        """A rotary module resets when it is shown a short text, and keeps the angles of a long one."""
+        """Calls each rotary module with a dummy position: a low one resets its angles, and a high one scales them."""
         for rotary in self._rotaries:
             last = self._whole - 1 if length > self._short else 0
             rotary(torch.zeros(1, device=device), torch.tensor([[last]], device=device))

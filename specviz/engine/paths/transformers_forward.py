@@ -17,12 +17,12 @@ from specviz.engine.paths.kv_cache import AttentionCache, RollbackCache, new_cac
 
 
 def lacks_flash_attention(device: torch.device) -> bool:
-    """Such a card, a T4 for one, holds all of a prompt's scores at once whenever heads share their keys."""
+    """On such a GPU, a T4 for example, SDPA with GQA materialises a prompt's whole score matrix."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
 
 
 def positions(network: Any, start: int, end: int, device: torch.device) -> dict[str, Tensor]:
-    """The argument that `generate` gives. Left to themselves, Bamba counts from 0 in every pass and RoBERTa from 2."""
+    """`position_ids`, as `generate` passes them. Without them, Bamba counts from 0 in every pass and RoBERTa from 2."""
     takes_them = "position_ids" in inspect.signature(network.forward).parameters
     return {"position_ids": torch.arange(start, end, device=device)[None]} if takes_them else {}
 
@@ -36,7 +36,7 @@ def tapping(network: Any, taps: Taps) -> Callable[..., Any]:
     last_layer = next(stack for stack in stacks if len(stack) == depth)[-1] if depth in taps else None
 
     def forward(*inputs: Any, **options: Any) -> Any:
-        # transformers reports the final norm's output in place of the last layer's, so a hook takes that.
+        # transformers returns the final norm's output instead of the last layer's, so a hook captures the latter.
         unnormed: list[Any] = [None]
         with last_layer.register_forward_hook(lambda *call: unnormed.append(call[-1])) if last_layer else nullcontext():
             output = network(*inputs, **options, output_hidden_states=True)
@@ -61,7 +61,7 @@ class TransformersPath:
 
 
 class TransformersKVCache:
-    """Where the cache cannot be cut at the very token wanted, the tokens since an earlier one are read again."""
+    """If the cache cannot roll back to the exact position, it goes back further and the tokens between are rerun."""
 
     hidden: Tensor
 
@@ -84,7 +84,7 @@ class TransformersKVCache:
 
     def _forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
         end, short, cached = start + len(ids), self._short, len(self._ids)
-        if end - keep < short < end:  # some of the predictions are for a short text, and the others for a long one
+        if end - keep < short < end:  # the logits straddle the length where RoPE's angles switch, so split the pass
             before = self._forward(ids[: short - start], start, short - end + keep)
             return torch.cat([before, self._forward(ids[short - start :], short, end - short)])
         self._ids = torch.cat([self._ids[:start].to(ids), ids])
@@ -94,10 +94,11 @@ class TransformersKVCache:
             resume = start if start == cached else self._cache.cut(cached, start)
         if resume == 0:
             self._cache = new_cache(self._network)
-        # With a token already cached there is a mask, and with a mask transformers gives each head its own keys.
+        # Without flash attention, run the first token alone. The rest of the prompt then has a mask, so transformers
+        # repeats the KV heads and SDPA can use its memory-efficient kernel.
         ahead = 1 if start == 0 and len(ids) > keep and lacks_flash_attention(ids.device) else start
         if resume < ahead and (ahead > short) == (end > short):
-            self._extend(resume, ahead, 1)  # on its own, so that the next cut can stop here
+            self._extend(resume, ahead, 1)  # a separate pass, so that a later rollback can stop here
             resume = ahead
         return self._extend(resume, end, keep)
 

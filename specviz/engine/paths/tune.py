@@ -1,4 +1,4 @@
-"""Picks the fastest path that proves correct on this model and device. The model records what fell back."""
+"""Picks the fastest path that passes the checks on this model and device, and records why others were skipped."""
 
 import torch
 
@@ -13,7 +13,7 @@ from specviz.record.events import Progress, Work
 
 
 def warm_up(model: Model) -> Work[None]:
-    """Finish setting a model up. This needs the real device, which ZeroGPU lends only inside a call."""
+    """Finishes setting a model up. This needs the real device, which on ZeroGPU exists only inside a GPU call."""
     if not model.tuned:
         yield from tune(model)
     if not model.pass_costs:
@@ -22,12 +22,12 @@ def warm_up(model: Model) -> Work[None]:
 
 @torch.inference_mode()
 def tune(model: Model) -> Work[None]:
-    """Try each path that leaves the network as it is, best first."""
+    """Tries the paths that keep the network usable, fastest first. CPU paths are chosen earlier, in `cpu.prepare`."""
     try:
         reference = Reference(model)
     except Exception as error:
         raise SpecvizError(f"{model.name} does not run on text alone: {why_not(error)}.") from None
-    passed_over: list[str] = []
+    skipped: list[str] = []
     path: Path
     candidates = [("fused kernels", _fused), ("CUDA graphs", _static)] if model.device.type == "cuda" else []
     for fallback, build in candidates:
@@ -35,10 +35,10 @@ def tune(model: Model) -> Work[None]:
         try:
             path = graphed = build(model)
             reference.check(path)
-            passed_over += graphed.fallbacks
+            skipped += graphed.fallbacks
             break
         except Exception as error:
-            passed_over.append(f"{fallback}: {why_not(error)}")
+            skipped.append(f"{fallback}: {why_not(error)}")
     else:
         path = model.path
         try:
@@ -46,7 +46,7 @@ def tune(model: Model) -> Work[None]:
         except Exception as error:
             raise SpecvizError(f"{model.name} cannot roll back after a rejected guess: {why_not(error)}.") from None
     model.path, model.tuned = path, True
-    model.fallbacks += passed_over
+    model.fallbacks += skipped
 
 
 def _fused(model: Model) -> GraphedPath:

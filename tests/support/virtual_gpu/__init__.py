@@ -34,7 +34,7 @@ CARDS = {
 
 
 def import_bitsandbytes():
-    """Before it can see a GPU, so that it keeps its CPU kernels."""
+    """Imports bitsandbytes before the virtual GPU is visible, so that it selects its CPU kernels."""
     hub_kernels.forbid()
     import bitsandbytes  # noqa: F401
 
@@ -73,7 +73,7 @@ def install(name):
     )
     torch._C._cuda_clearCublasWorkspaces, torch.Generator = graphs.clear_workspace, operations.Generator
     kernels.install(card)
-    gpu.find = lambda index: gpu.Gpu(card.memory, major + minor / 10)  # it would ask a new process
+    gpu.find = lambda index: gpu.Gpu(card.memory, major + minor / 10)  # the real one queries a subprocess
     start = threading.Thread._bootstrap_inner
     threading.Thread._bootstrap_inner = lambda thread: (operations.intercept(), start(thread))
     operations.intercept()

@@ -1,4 +1,4 @@
-"""CUDA graphs. A capture records its work and does none of it, and a replay does it on the captured addresses."""
+"""CUDA graphs. A capture records operations without applying them, and a replay runs them on the same addresses."""
 
 import contextlib
 import gc
@@ -12,11 +12,11 @@ from virtual_gpu.memory import on_device, storage
 
 
 class Pool:
-    last_replayed = staticmethod(lambda: None)  # a weak reference to that graph
+    last_replayed = staticmethod(lambda: None)  # a weak reference to the graph that was last replayed in this pool
 
 
 class Graph:
-    workspace = None  # cuBLAS keeps one for the stream. It lies in the pool of the graph that first needed it
+    workspace = None  # cuBLAS's workspace for the stream, allocated in the pool of the first graph to need it
 
     def __init__(self):
         self.steps, self._owned, self._reads = [], {}, {}
@@ -28,7 +28,7 @@ class Graph:
         self._owned[storage(tensor)._cdata] = tensor
 
     def baked(self, tensor):
-        """A host tensor's value, or a device tensor's address, which keeps nothing alive."""
+        """A tensor as a graph records it: a copy if on the host, or else a raw address that does not keep it alive."""
         if not on_device(tensor):
             return tensor.clone()
         held = storage(tensor)

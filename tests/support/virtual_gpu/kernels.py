@@ -1,4 +1,4 @@
-"""A driver for Triton, which compiles for the real card. Its PTX is then built as C, and run."""
+"""A Triton driver. Triton compiles for the real GPU, and the PTX is translated to C, built and run on the CPU."""
 
 import ctypes
 import functools
@@ -15,13 +15,13 @@ GCC = "gcc -Og -w -shared -fPIC -fno-strict-aliasing -fwrapv -ffp-contract=off -
 
 
 def install(card):
-    import triton  # not before a GPU is there, as on ZeroGPU
+    import triton  # imported only once a GPU is visible, as on ZeroGPU
     from triton.backends.compiler import GPUTarget
 
     def load_binary(name, binary, shared_memory, device):
         if memory.thread.graph:
             raise RuntimeError("A kernel was loaded during a capture")
-        return 1, 1, 0, 0, 1024  # its module and function, registers, spills, and the most threads
+        return 1, 1, 0, 0, 1024  # module, function, registers, spills, maximum threads
 
     major, minor = card.capability
     driver = SimpleNamespace(
@@ -70,7 +70,7 @@ class Launcher:
 
 
 def _built(ptx_file):
-    """Kept beside the PTX, in Triton's cache."""
+    """Builds the PTX as a shared library, which is cached beside it in Triton's cache."""
     source = Path(__file__).with_name("simt.h").read_text() + ptx.to_c(ptx_file.read_text())
     library = ptx_file.with_name(f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.so")
     if not library.exists():

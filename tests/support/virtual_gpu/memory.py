@@ -1,4 +1,4 @@
-"""The device's memory is the host's, with a mark on the storage. Also what the host can see of it, and when."""
+"""Device memory, which is host memory with a mark on its storage. Also syncs, asynchronous downloads and events."""
 
 import collections
 import contextlib
@@ -16,7 +16,7 @@ state = SimpleNamespace(sync_debug_mode="default", downloads=[])
 
 
 class _Thread(threading.local):
-    graph = None  # that is being captured
+    graph = None  # the graph being captured, if any
     making_on = None  # the device that the running call was asked to put its result on
 
 
@@ -25,7 +25,7 @@ thread = _Thread()
 
 @contextlib.contextmanager
 def as_host():
-    """Tensors are what they really are."""
+    """Turns off interception, so that marked tensors behave as the CPU tensors that they are."""
     with torch._C.DisableTorchFunction(), _disable_current_modes():
         yield
 
@@ -50,7 +50,7 @@ def poison(tensor):
 
 
 def download_later(tensor):
-    """A non-blocking copy to the host holds nonsense until the next sync."""
+    """A non-blocking copy to the host holds garbage until the next sync."""
     state.downloads.append((tensor, tensor.clone()))
     tensor.fill_(-7)
 

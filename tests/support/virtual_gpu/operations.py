@@ -1,4 +1,4 @@
-"""Makes torch treat marked tensors as CUDA's. `Calls` sees the Python interface, and `Operations` what that runs."""
+"""Makes torch treat marked tensors as CUDA tensors. `Calls` intercepts the Python API, and `Operations` ATen ops."""
 
 import contextlib
 import mmap
@@ -17,7 +17,7 @@ MAY_MIX_DEVICES = {"copy_", "index", "index_put_", "index_put", "_index_put_impl
 
 
 def intercept():
-    """For the rest of this thread's life."""
+    """Turns on interception for the rest of this thread's life."""
     Calls().__enter__()
     Operations().__enter__()
 
@@ -96,7 +96,7 @@ def _check(name, given, kwargs):
     if (generator := kwargs.get("generator")) is not None and not Generator.for_device.get(generator._cdata):
         raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
     by_mask = name == "index" and any(each.dtype == torch.bool for each in given[1:])
-    # On these cards the grouped matmul is a loop on the host. So is transformers' own, for older ones.
+    # On these GPUs, grouped_mm loops on the host and so syncs, as does transformers' fallback for older GPUs.
     if name in SYNCING or by_mask or mixed or "grouped_mm" in name:
         memory.implicit_sync()
 
@@ -120,7 +120,7 @@ def _record(graph, func, name, args, kwargs):
 
 
 def _compute(func, args, kwargs):
-    """As on a GPU, a matmul sums in more than 16 bits, and rounds a row alike wherever it lies."""
+    """As on a GPU, a matmul accumulates in more than 16 bits, and a row's result does not depend on its position."""
     if func._schema.name == "bitsandbytes::gemm_4bit":
         args = _dequantized(*args, **kwargs)
     elif func._schema.name != "aten::linear":

@@ -86,7 +86,7 @@ def typed(kind, text):
 
 
 def statement(opcode, operands):
-    """Control flow, memory and warp-wide instructions. The rest assign an `expression`."""
+    """C for one instruction. Handles control flow, memory and warp-wide ones, and leaves the rest to `expression`."""
     name, *flags = opcode.replace("::cta", "").split(".")
     kinds = [flag for flag in flags if TYPE.match(flag)]
     kind = kinds[-1] if kinds else None
@@ -164,7 +164,7 @@ def expression(name, flags, kinds, sources):
         half, size = kind[:-2], bits(kind) // 2
         halves = (FLOAT[name].format(*(typed(half, f"{each}>>{at}") for each in sources)) for at in (0, size))
         return "to_{0}({1})|to_{0}({2})<<{3}".format(half, *halves, size)
-    if "f" in kind:  # of two types, the last operand and the result have the first
+    if "f" in kind:  # with two types, the first applies to the last operand and the result
         given = [typed(kind, each) for each in sources[:-1]] + [typed(kinds[0], sources[-1])]
         if name in ("max", "min") and len(given) == 3:
             given = [FLOAT[name].format(*given[:2]), given[2]]

@@ -1,5 +1,5 @@
-// What the C from ptx.py runs on. Each CUDA thread is a fibre. A warp runs to its block's next barrier before the next
-// warp starts, an asynchronous copy lands only when it is waited for, and every address is checked.
+// The runtime for the C that ptx.py generates. Each CUDA thread is a fibre. A warp runs to its block's next barrier
+// before the next warp starts, an asynchronous copy completes only when waited for, and every address is checked.
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>

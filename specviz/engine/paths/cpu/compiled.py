@@ -1,4 +1,4 @@
-"""The Llama family's whole forward as one call of the compiled code. Rolling back is writing at an earlier position."""
+"""The Llama family's whole forward as one call into the compiled kernels. Rollback writes at an earlier position."""
 
 import mmap
 from collections.abc import Callable, Sequence
@@ -58,15 +58,16 @@ class CompiledKVCache:
         joined, attended, gates = (torch.zeros(rows, width) for width in (qkv.outputs, out.inputs, gate_up.outputs))
         self._tapped = torch.empty(rows, len(taps), config.hidden_size)
 
-        def tap(index: int, seen_through: Callable[[Tensor], Tensor] = lambda x: x) -> None:
+        def tap(index: int, transform: Callable[[Tensor], Tensor] = lambda x: x) -> None:
             if index in taps:
                 into, residual = self._tapped[:, taps.index(index)], x[:, : config.hidden_size]
-                program.pause(lambda rows: into[:rows].copy_(seen_through(residual[:rows])))
+                program.pause(lambda rows: into[:rows].copy_(transform(residual[:rows])))
 
         for index, (block, (qkv, out, gate_up, down)) in enumerate(zip(body.layers, path.matmuls, strict=True)):
             tap(index)
             kv = _zeros(users * config.num_key_value_heads * capacity * (size + value_size), capacity > SHORT_TEXT)
-            # Past the last layer's keys and values, nothing but a tap reads a row.
+            # In the last layer, rows whose logits are not needed are skipped after the KV write, unless a tap needs
+            # them.
             last = block is body.layers[-1] and max(taps, default=0) < len(body.layers)
             program.matmul(Op.NORM, x, qkv, joined, block.input_layernorm.weight.data)
             program.attention(joined, kv, attended, llama.head_norms(block), llama.rotates(block), kept_only=last)
@@ -101,5 +102,5 @@ class CompiledKVCache:
 
 
 def _zeros(count: int, lazily: bool) -> Tensor:
-    """Lazily, a page takes memory only once written: most texts end long before a high limit on their length."""
+    """If `lazily`, pages take memory only once written, since most sequences end well short of a large capacity."""
     return torch.frombuffer(mmap.mmap(-1, 4 * count), dtype=torch.float32) if lazily else torch.zeros(count)

@@ -1,4 +1,4 @@
-"""Gives a mixture's experts ordinary linear layers, which can be quantized and packed like any other.
+"""Splits fused MoE experts into ordinary linear layers, which can be quantized and packed like any other.
 
 transformers keeps all of a layer's experts in one tensor, and multiplies by it directly.
 """
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 
 class Experts(nn.Module):
-    """Takes the place of `whole`, and its weights."""
+    """Replaces the fused module `whole`, and takes over its weights."""
 
     def __init__(self, whole: Any) -> None:
         super().__init__()
@@ -24,13 +24,13 @@ class Experts(nn.Module):
 
     @staticmethod
     def matrices(whole: Any) -> dict[str, Tensor]:
-        """Each of its parameters that is multiplied by, as [experts, outputs, inputs]."""
+        """The fused module's weight matrices by name, each as [experts, outputs, inputs]."""
         names = ("gate_up_proj" if getattr(whole, "has_gate", True) else "up_proj", "down_proj")
         transposed = getattr(whole, "is_transposed", False)
         return {name: getattr(whole, name).data.mT if transposed else getattr(whole, name).data for name in names}
 
     def forward(self, x: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        """A row's experts are added in the order of their numbers, whatever other rows the pass has."""
+        """A row's expert outputs are summed in index order, so its result does not depend on the other rows."""
         rows_in, total = x.flatten(0, -2), torch.zeros_like(x).flatten(0, -2)
         for expert, layers in self._each(top_k_index.unique().tolist()):
             rows, ranks = torch.where(top_k_index == expert)
@@ -50,7 +50,7 @@ class Experts(nn.Module):
         return down(rest.act_fn(gate) * inner)
 
     def _each(self, experts: list[int]) -> Iterator[tuple[int, list[nn.Module]]]:
-        """A number past the last stands for no expert."""
+        """Yields (expert, its layers). An index past the last expert means no expert, and is skipped."""
         matmuls: Any = self.matmuls
         return ((expert, [each[expert] for each in matmuls]) for expert in experts if expert < len(matmuls[0]))
 

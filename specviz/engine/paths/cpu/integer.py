@@ -1,4 +1,4 @@
-"""Puts a model's linear layers on the integer kernels, packing them one at a time or reading them from the cache."""
+"""Swaps a model's linear layers for integer kernels, packing the weights layer by layer or loading cached ones."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ class IntegerLinear(nn.Module):
     def __init__(self, kernels: Kernels, matrix: Matrix, outputs: int) -> None:
         super().__init__()
         self.kernels, self.matrix, self.out_features = kernels, matrix, outputs
-        self.weight = torch.empty(0)  # some forwards ask it for the type to compute in
+        self.weight = torch.empty(0)  # some models read the compute dtype from this
         self.multiply = program.multiply
 
     def forward(self, x: Tensor) -> Tensor:
@@ -44,11 +44,11 @@ def describe(quantization: str, kernels: Kernels, wide: bool) -> str:
 
 
 def swap_in(name: str, network: Any, quantization: str, kernels: Kernels, source: object | None) -> Work[None]:
-    """`source` says which weights these are, for the cache. With None, nothing is cached."""
+    """`source` identifies the weights in the disk cache. With None, nothing is cached."""
     lanes, linears = kernels.instructions.lanes, weights.linears(network)
     head = network.get_output_embeddings() if quantization == "nf4" else None
     ready = any(linear.saved_as != "none" for linear in linears)
-    # As in bitsandbytes, NF4 spares the head, and whatever a ready-quantized checkpoint spared.
+    # As in bitsandbytes, NF4 skips the LM head, and any layer that a pre-quantized checkpoint left unquantized.
     nibbles = [
         linear.saved_as == "nf4" if ready else quantization == "nf4" and linear.layer is not head for linear in linears
     ]
@@ -83,7 +83,7 @@ def swap_in(name: str, network: Any, quantization: str, kernels: Kernels, source
 
 
 def _sharing_an_input(network: Any, linears: Sequence[weights.Linear]) -> dict[int, list[int]]:
-    """Indices of the layers that will be joined, under the first of each group. Any other layer is its own group."""
+    """Groups of layer indices that share an input, keyed by the first index. Any other layer is a group of one."""
     index_of = {linear.layer: index for index, linear in enumerate(linears)}
     blocks = network.model.layers if hasattr(network, "model") and llama.applies(network) else []
     groups = [[index_of.pop(layer) for layer in group] for block in blocks for group in llama.linear_groups(block)]
@@ -92,7 +92,7 @@ def _sharing_an_input(network: Any, linears: Sequence[weights.Linear]) -> dict[i
 
 @contextmanager
 def unrounded_inputs(network: nn.Module) -> Iterator[None]:
-    """Within this block the quantized weights multiply their inputs as they are."""
+    """Within this block, the quantized layers multiply their inputs at float32 precision."""
     for layer in _layers(network):
         layer.multiply = program.multiply_unrounded
     try:
@@ -103,7 +103,7 @@ def unrounded_inputs(network: nn.Module) -> Iterator[None]:
 
 
 def widen(network: nn.Module) -> None:
-    """Makes every block of every input wide, which doubles the arithmetic."""
+    """Makes every activation block wide (two bytes per value, see `layout`), which doubles the arithmetic."""
     for layer in _layers(network):
         layer.matrix = replace(layer.matrix, wide_below=layout.ALWAYS_WIDE)
 
@@ -113,7 +113,7 @@ def _layers(network: nn.Module) -> list[IntegerLinear]:
 
 
 def join(layers: Sequence[IntegerLinear]) -> Matrix:
-    """Layers that share an input lie side by side, and so are one matrix already."""
+    """Layers that share an input are adjacent in memory, so their joined matrix is a view with no copy."""
     parts = [layer.matrix for layer in layers]
     for part, following in itertools.pairwise(parts):
         adjoins = part.data.ctypes.data + len(part.data) == following.data.ctypes.data
@@ -126,11 +126,11 @@ def join(layers: Sequence[IntegerLinear]) -> Matrix:
 
 
 def prove(kernels: Kernels) -> None:
-    """Both matmuls against torch's, on numbers that rounding leaves all but as they are."""
+    """Checks the byte and NF4 matmuls against torch's, on values that quantize almost exactly."""
     generator, lanes = torch.Generator().manual_seed(0), kernels.instructions.lanes
     x = torch.randint(-12, 13, (3, 2 * layout.BLOCK), generator=generator).float()
     x[:, :: layout.BLOCK] = 127
-    x[0] /= 64  # now only a wide block's second bytes hold these
+    x[0] /= 64  # too small for the first bytes, so this row tests a wide block's second bytes
     x[0, :: layout.BLOCK] = 127
     codes = torch.randint(16, (2 * lanes, x.shape[1]), generator=generator)
     weight = torch.tensor(layout.NF4_LEVELS)[codes]

@@ -1,7 +1,7 @@
-"""Gets the integer kernels into this process, and calls them on torch's threads.
+"""Loads the integer kernels into this process, and runs them on torch's threads.
 
-They are compiled in a child process, once, and kept as an object file. So a later start imports no Numba, and a
-compiler's crash is only a reason to fall back.
+They are compiled once, in a child process, and cached as an object file. So later starts do not import Numba, and a
+compiler crash only causes a fallback.
 """
 
 import ctypes
@@ -44,7 +44,7 @@ class Kernels:
         self.give_way = ctypes.cast(
             system["SwitchToThread" if os.name == "nt" else "sched_yield"], ctypes.c_void_p
         ).value
-        # torch's OpenMP threads spin for a while after each of its operations, and would fight a pool of our own.
+        # Use torch's OpenMP threads: they spin for a while after each operation, and would compete with a second pool.
         self._openmp = getattr(system, "GOMP_parallel", None)
 
     def run(self, address: int, threads: int) -> None:
@@ -57,7 +57,7 @@ class Kernels:
             helpers = [_pool(os.getpid()).submit(self._enter, address) for _ in range(threads - 1)]
             try:
                 self._enter(address)
-            finally:  # Ctrl-C must not free the memory that they are reading
+            finally:  # even on Ctrl-C, wait before freeing memory that the other threads are reading
                 for helper in helpers:
                     helper.result()
 
@@ -99,13 +99,13 @@ def compile_for(instructions: InstructionSet, *flags: str) -> Work[bytes]:
         try:
             while True:
                 try:
-                    code, complaint = compiler.communicate(timeout=0.25)
+                    code, stderr = compiler.communicate(timeout=0.25)
                     break
                 except subprocess.TimeoutExpired:
                     yield Progress(f"Compiling for this CPU ({instructions.label})", lasting=True)
         finally:
             compiler.kill()
     if compiler.returncode:
-        last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Mismatch(f"the kernels did not compile: {last_line or f'status {compiler.returncode}'}")
     return code

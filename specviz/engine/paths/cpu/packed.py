@@ -19,10 +19,10 @@ class CpuLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        # In a tuple, so that `network.float()` passes them by: a float32 copy of a whole model doubles its memory.
+        # In a tuple, so that `network.float()` skips them: a float32 copy of a whole model doubles its memory.
         self._saved: tuple[Tensor, Tensor | None] | None = (weight, None if bias is None else bias.float())
         self.saved_bytes = weight.element_size()
-        self.weight = torch.empty(0)  # some forwards ask it for the type to compute in
+        self.weight = torch.empty(0)  # some models read the compute dtype from this
         self._matmul: Matmul | None = None
 
     def forward(self, x: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class CpuLinear(nn.Module):
             return self._matmul(x)
         assert self._saved, "this layer's weight was packed together with another's"
         weight, bias = self._saved
-        # Widened in slices that fit the CPU's cache, which is several times faster than all at once.
+        # Converting to float32 in slices that fit the CPU's cache is several times faster than all at once.
         matmul = torch.cat([nn.functional.linear(x, rows.float()) for rows in weight.split(256)], -1)
         return matmul if bias is None else matmul + bias
 
@@ -55,16 +55,16 @@ def swap_in_cpu_linears(network: Any) -> list[CpuLinear]:
 
 
 def pack_together(layers: Sequence[CpuLinear]) -> Matmul:
-    """One matmul for layers that share an input. They give up their weights."""
+    """One matmul for layers that share an input. Removes the weights from those layers."""
     parts, biases = zip(*(layer.take() for layer in layers), strict=True)
     weight = torch.cat(parts, out=torch.empty(sum(map(len, parts)), parts[0].shape[1]))
     bias = None if biases[0] is None else torch.cat(biases)
-    # float16 holds 16-bit weights all but exactly. It would round float32 ones, and so change the text.
+    # float16 represents 16-bit weights almost exactly. It would round float32 weights, and so change the output.
     if parts[0].element_size() == 2 and _has_half_kernel() and max(weight.max(), -weight.min()) < 65504:
         half = torch.ops.quantized.linear_prepack_fp16(weight, bias)
         multiply = torch.ops.quantized.linear_dynamic_fp16.default
         return lambda x: multiply(x, half)
-    # Below this size oneDNN's cost for a call outweighs its gain.
+    # For smaller matrices, oneDNN's overhead per call outweighs its gain.
     if torch.backends.mkldnn.is_available() and weight.numel() > 200_000:
         with contextlib.suppress(RuntimeError, AttributeError):
             blocked = torch.ops.mkldnn._reorder_linear_weight(weight, 4)

@@ -1,4 +1,4 @@
-"""Turns a network as it was saved into the fastest CPU path that proves correct."""
+"""Converts a freshly loaded network to the fastest CPU path that passes the checks."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -19,22 +19,22 @@ from specviz.host import instruction_sets
 from specviz.record.events import Progress, Work
 
 T = TypeVar("T")
-QUANTIZED = ("int8", "nf4", "fp4")  # any other precision was widened to 16 bits as it loaded
-ROUNDING_TOLERANCE = 0.05  # of the logits, for inputs of 8 bits
+QUANTIZED = ("int8", "nf4", "fp4")  # any other format was dequantized to 16 bits on loading
+ROUNDING_TOLERANCE = 0.05  # relative error in the logits above which 8-bit activations are widened
 
 
 class Preparer:
-    """Holds the integer kernels, so that they are compiled at most once even with no disk to keep them on."""
+    """Holds the integer kernels, so that they are compiled at most once even without a disk cache."""
 
     def __init__(self) -> None:
         self._kernels: dict[str, Kernels] = {}
 
     def prepare(self, load: Callable[[], Model], quantization: str, source: object | None = None) -> Work[Model]:
-        """Each attempt uses up a network, so `load` gives a fresh one, as saved. `source` names its weights."""
+        """Each attempt modifies the network, so `load` must return a fresh one. `source` is its weights' cache key."""
         attempts: dict[str, Callable[[Model], Work[Path]]] = {"packing": _pack}
         if quantization in QUANTIZED:
             attempts = {"no integer kernels": functools.partial(self._integer, source=source), **attempts}
-        passed_over = []
+        skipped = []
         for fallback, attempt in attempts.items():
             model = load()
             try:
@@ -42,19 +42,19 @@ class Preparer:
                 model.path, model.tuned = (yield from attempt(model)), True
                 break
             except Exception as error:
-                passed_over.append(f"{fallback}: {why_not(error)}")
+                skipped.append(f"{fallback}: {why_not(error)}")
             del model
         else:
             model = load()
             if quantization in QUANTIZED:
                 yield from unpack(model)
             nn.Module.float(model.network)
-            _leave_the_file(model.network)
-        model.fallbacks += passed_over
+            _copy_out_of_mmap(model.network)
+        model.fallbacks += skipped
         return model
 
     def quantize_head(self, name: str, network: nn.Module) -> Work[str]:
-        """Puts a trained head's linear layers on the int8 kernels, and says how it now runs."""
+        """Moves a trained head's linear layers to the int8 kernels, and returns a description of that path."""
         kernels = yield from self._proven_kernels()
         experts.split(network)
         yield from integer.swap_in(name, network, "int8", kernels, None)
@@ -96,7 +96,7 @@ class Preparer:
 
 def _make_packable(network: Any) -> None:
     experts.split(network)
-    # To stay within float16's range RWKV would divide its weights in place, and silently miss those that are packed.
+    # To avoid float16 overflow, RWKV rescales its weights in place, which would silently miss the packed ones.
     if hasattr(network.config, "rescale_every"):
         network.config.rescale_every = 0
 
@@ -107,7 +107,7 @@ def _pack(model: Model) -> Work[Path]:
     if model.quantization in QUANTIZED:
         yield from unpack(model)
     linears = packed.swap_in_cpu_linears(network)
-    _leave_the_file(network)
+    _copy_out_of_mmap(network)
     reference, label = Reference(model), "16-bit weights" if packed.stay_at_16_bits(linears) else "float32 weights"
     if model.quantization != "none":
         label = f"{model.quantization} unpacked to {label}"
@@ -127,7 +127,7 @@ def _pack(model: Model) -> Work[Path]:
 
 
 def unpack(model: Model) -> Work[None]:
-    """Gives each layer the 16-bit weights that its quantized ones stand for: the same model, at 16-bit speed."""
+    """Dequantizes each layer to 16 bits, so that the output is the quantized model's but the speed is 16-bit."""
     network: Any = model.network
     linears = weights.linears(network)
     ready = any(linear.saved_as != "none" for linear in linears)
@@ -143,7 +143,7 @@ def unpack(model: Model) -> Work[None]:
 
 
 def _pack_each(model: Model, pack_one: Callable[[Any], T], modules: Sequence[Any]) -> Work[list[T]]:
-    """Packing a matrix uses one core, so a few are packed at once: not many, as each needs a float32 copy."""
+    """Packing a matrix uses one core, so a few are packed in parallel. Only a few, as each needs a float32 copy."""
     done: list[T] = []
     together = min(torch.get_num_threads(), 4)
     while len(done) < len(modules):
@@ -153,14 +153,14 @@ def _pack_each(model: Model, pack_one: Callable[[Any], T], modules: Sequence[Any
     return done
 
 
-def _leave_the_file(network: nn.Module) -> None:
-    """A checkpoint is mapped, so overwriting it would change these tensors, or end the process with SIGBUS."""
+def _copy_out_of_mmap(network: nn.Module) -> None:
+    """Copies tensors out of the memory-mapped checkpoint, as overwriting the file would change them or cause SIGBUS."""
     for tensor in (*network.parameters(), *network.buffers()):
         tensor.data = tensor.data.clone()
 
 
 def _compute_in_float32(network: Any) -> None:
-    """All but a plain embedding table, of which a pass reads only a few rows."""
+    """Converts everything to float32 except a plain embedding table, of which a pass reads only a few rows."""
     table = network.get_input_embeddings()
     as_saved = {table.weight} if type(table) is nn.Embedding else set()
     for parameter in network.parameters():
@@ -168,7 +168,7 @@ def _compute_in_float32(network: Any) -> None:
     for module in network.modules():
         for name, buffer in module.named_buffers(recurse=False):
             setattr(module, name, buffer.float() if buffer.is_floating_point() else buffer)
-    _leave_the_file(network)
+    _copy_out_of_mmap(network)
     table.register_forward_hook(_widen)
 
 

@@ -12,8 +12,8 @@ from specviz.engine.paths.cpu import layout
 from specviz.engine.paths.cpu.kernels import Kernels
 from specviz.engine.paths.cpu.layout import Op
 
-SCRATCH_FLOATS = 4096  # what a matmul's totals or a piece of a row take
-FLOAT32_ROUNDINGS = 4  # each keeps six or seven bits
+SCRATCH_FLOATS = 4096  # per thread: enough for a matmul's accumulators, or one piece of a row
+FLOAT32_ROUNDINGS = 4  # rounds of quantization that reach float32 precision, at six or seven bits each
 
 
 def padded(count: int, multiple: int) -> int:
@@ -29,12 +29,12 @@ class Matrix:
     inputs: int
     nibbles: bool
     bias: Tensor | None = None  # float32 [outputs]
-    balance: Tensor | None = None  # float32 [inputs], by which inputs are multiplied and the weights were divided
+    balance: Tensor | None = None  # float32 [inputs], multiplies the inputs. The weights were divided by it
     wide_below: int = layout.WIDE_FOR_OUTLIERS
 
 
 class Program:
-    """Holds addresses, so it keeps alive whatever it is given."""
+    """Stages hold raw addresses, so the program keeps a reference to every tensor that it is given."""
 
     def __init__(self, kernels: Kernels, rows: int, widest_input: int, scratch_floats: int = 0, **shape: float) -> None:
         self._kernels, self._threads, self._alive = kernels, torch.get_num_threads(), list[Any]()
@@ -85,7 +85,7 @@ class Program:
             self._stages.append((kind, skips, *addresses, False, 0, 0, joined.shape[1], rotates, 0))
 
     def pause(self, call: Callable[[int], object]) -> None:
-        """After the stages so far, `call` is given the number of rows."""
+        """Schedules the Python callback `call(rows)` to run after the stages added so far."""
         self._pauses.append((len(self._stages), call))
 
     def run(self, rows: int, first_kept: int = 0, width: int = 1, start: int = 0) -> Tensor:
@@ -106,7 +106,7 @@ class Program:
         return result
 
     def last_rounded(self, rows: int, inputs: int) -> Tensor:
-        """The first bytes of the last matmul's input, as the values that they stand for: float32 [rows, inputs]."""
+        """The last matmul's input, dequantized, without wide blocks' second bytes: float32 [rows, inputs]."""
         blocks = -(-inputs // layout.BLOCK)
         held = self._rounded[: blocks * rows * layout.ROUNDED_BYTES].view(blocks, rows, -1)
         values = held[..., : layout.BLOCK].view(torch.int8) * held[..., layout.BLOCK :].view(torch.float32)[..., :1]
@@ -127,7 +127,7 @@ def multiply(kernels: Kernels, x: Tensor, matrix: Matrix) -> Tensor:
 
 
 def multiply_unrounded(kernels: Kernels, x: Tensor, matrix: Matrix) -> Tensor:
-    """The same, to float32's precision: what rounding loses of `x` is multiplied in turn, until nothing is left."""
+    """`multiply` at float32 precision: it repeatedly multiplies the remaining rounding error of `x`, and sums."""
     left = (x if matrix.balance is None else x * matrix.balance).clone(memory_format=torch.contiguous_format)
     program = Program(kernels, len(x), matrix.inputs)
     program.matmul(Op.ROUND, left, replace(matrix, bias=None, balance=None, wide_below=layout.NEVER_WIDE), None)

@@ -1,4 +1,4 @@
-"""A checkpoint's linear layers as quantized numbers: packed for the integer kernels, or unpacked to 16 bits."""
+"""Quantizes a checkpoint's linear layers, and packs them for the integer kernels or dequantizes them."""
 
 import ctypes
 import functools
@@ -17,10 +17,10 @@ from specviz.engine.paths.cpu import layout
 from specviz.engine.paths.cpu.layout import BLOCK, WEIGHT_RANGE
 from specviz.engine.paths.cpu.program import padded
 
-SLAB_WEIGHTS = 1 << 19  # converted at once: few enough to stay in the CPU's caches from one step to the next
+SLAB_WEIGHTS = 1 << 19  # weights converted at once: few enough to stay in the CPU's caches between steps
 MADV_PAGEOUT = 21
-UNBALANCED, MOST_BALANCING = 3, 20  # in powers of two, between an input's weights and the median input's
-# The forwards of Mamba and of LongCat's router multiply by these layers' weights themselves.
+UNBALANCED, MOST_BALANCING = 3, 20  # log2 ratio of a channel's weights to the median's: threshold, and cap
+# Mamba and LongCat's router use these layers' weights directly instead of calling them, so they cannot be replaced.
 NEVER_CALLED = ("dt_proj", "classifier")
 ORDINARY = ("FalconLinear", "Linear4bit", "Linear8bitLt")  # subclasses that compute what `nn.Linear` does
 
@@ -51,7 +51,7 @@ class Linear:
 
     @property
     def has_whole_nf4_blocks(self) -> bool:
-        """bitsandbytes' blocks run on from one row into the next, and the kernels' do not."""
+        """bitsandbytes' blocks may span two rows, but the kernels' blocks cannot."""
         block = self.layer.weight.quant_state.blocksize if self.saved_as == "nf4" else BLOCK
         return block % BLOCK == 0 and self.shape[1] % block == 0
 
@@ -68,7 +68,7 @@ class Linear:
 
     def replace(self, layer: nn.Module) -> None:
         setattr(self.parent, self.name, layer)
-        forget_pages(self.layer.weight.data)
+        page_out(self.layer.weight.data)
         self.layer = layer
 
 
@@ -82,8 +82,8 @@ def linears(network: nn.Module) -> list[Linear]:
     ]
 
 
-def forget_pages(tensor: Tensor) -> None:
-    """A checkpoint is mapped whole, so what has been read of it stays in memory until its last tensor goes."""
+def page_out(tensor: Tensor) -> None:
+    """Pages a tensor out. A checkpoint is mapped whole, so its pages would stay resident while any tensor uses it."""
     if sys.platform == "linux":
         start = tensor.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(tensor.nbytes), MADV_PAGEOUT)
@@ -94,13 +94,13 @@ def packed_bytes(shape: tuple[int, int], lanes: int, nibbles: bool) -> int:
 
 
 def balance(sharing: Sequence[Linear]) -> Tensor:
-    """For layers that share an input, a power of two [inputs] to multiply it by, and to divide their weights by.
+    """Per-channel scales [inputs], as in SmoothQuant: powers of two that multiply the input and divide the weights.
 
-    A channel far larger than the rest has weights far smaller. As they are, the channel would take its block's bits,
-    and its weights would round to nothing. It is 1 for every channel whose weights are of the usual size.
+    A channel with outlier activations has very small weights. Unscaled, it would dominate its block's scale, and its
+    weights would round to zero. The scale is 1 for every channel whose weights are of the usual size.
     """
     slabs = (rows for linear in sharing for rows in linear.floats().split(_slab_rows(linear.shape[1], 1)))
-    # Each output counts alike: the one that makes such a channel would drown the rest.
+    # Normalise each output's row, or the large row that produces an outlier channel would dominate the sum.
     squares = (nn.functional.normalize(rows.float()).square_().sum(0) for rows in slabs)
     sizes = functools.reduce(torch.add, squares).sqrt()
     powers = (sizes / sizes.median()).log2().nan_to_num(0, posinf=0).clamp(-MOST_BALANCING, MOST_BALANCING)
@@ -137,7 +137,7 @@ def arrange(slabs: Iterable[tuple[Tensor, Tensor]], lanes: int, nibbles: bool, i
 
 
 def unpacked(linear: Linear, quantization: str) -> Tensor:
-    """The weights that the quantized layer stands for: float32 [outputs, inputs]."""
+    """The layer's weights after quantizing and dequantizing: float32 [outputs, inputs]."""
     weight = linear.floats()
     if linear.saved_as != "none":
         return weight.float()
@@ -157,7 +157,7 @@ def _slab_rows(inputs: int, multiple: int) -> int:
 
 
 def _byte_weights(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """A slab for `arrange`."""
+    """Quantizes rows to 7 bits, and returns (bytes, scales) for `arrange`."""
     slab = torch.zeros(len(rows), padded(rows.shape[1], BLOCK))
     slab[:, : rows.shape[1]] = rows
     blocks = slab.view(len(rows), -1, BLOCK)
@@ -168,7 +168,7 @@ def _byte_weights(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _saved_nf4(linear: Linear, multiple: int) -> Iterable[tuple[Tensor, Tensor]]:
-    """Pairs of codes and each block's largest size, in slabs that are all but the last a `multiple` of rows."""
+    """A saved NF4 layer as slabs of (packed codes, absmax per block). All but the last have a `multiple` of rows."""
     from bitsandbytes.functional import dequantize_blockwise
 
     (outputs, inputs), state = linear.shape, linear.layer.weight.quant_state
@@ -179,7 +179,7 @@ def _saved_nf4(linear: Linear, multiple: int) -> Iterable[tuple[Tensor, Tensor]]
 
 
 def _as_nf4(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The same, from bitsandbytes' quantizer."""
+    """Quantizes rows with bitsandbytes, and returns (packed codes, absmax per block)."""
     from bitsandbytes.functional import quantize_4bit
 
     pairs, state = quantize_4bit(rows.contiguous(), blocksize=BLOCK, quant_type="nf4")
@@ -187,7 +187,7 @@ def _as_nf4(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _nf4_codes(slabs: Iterable[tuple[Tensor, Tensor]], inputs: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Slabs for `arrange`, with bitsandbytes' codes for the bytes."""
+    """Converts (packed codes, absmax) to (one code per byte, scales) for `arrange`."""
     for pairs, largest in slabs:
         codes = torch.stack([pairs >> 4, pairs & 15], -1).view(-1, inputs)
         yield codes, largest.float().view(len(codes), -1) / WEIGHT_RANGE

@@ -1,7 +1,7 @@
-"""The one way to capture a CUDA graph, so that any graph can be destroyed without harming the others.
+"""Captures CUDA graphs so that any one can be destroyed without breaking the others. All captures go through here.
 
-cuBLAS keeps a workspace for each stream. Graphs captured on one stream would share it, and destroying one of them
-would free it under the rest. Cleared around each capture, the workspace comes from that graph's own memory pool.
+cuBLAS keeps a workspace for each stream. Graphs captured on one stream would share it, and destroying one would free it
+while the rest still use it. Clearing it around each capture makes each graph allocate its own, in its memory pool.
 """
 
 import functools
@@ -39,7 +39,7 @@ class GraphedStep:
 
     def __call__(self, start: int, *inputs: Tensor) -> Outputs:
         self._start.fill_(start)
-        if len(inputs[0]) not in self._graphs:  # capturing now would be charged to a lane's clock
+        if len(inputs[0]) not in self._graphs:  # capturing now would count towards a lane's time
             with torch.cuda.device(self._device if self._device.type == "cuda" else -1):
                 return self._step(self._start, *inputs)
         graph, buffers, outputs = self._graphs[len(inputs[0])]
@@ -52,7 +52,7 @@ class GraphedStep:
 def capture(work: Callable[[], T], device: torch.device, memory: Any = None) -> tuple[torch.cuda.CUDAGraph, T]:
     """A graph of `work`, and the result that each replay overwrites. `memory` is another graph's pool, to share."""
     with torch.cuda.device(device):
-        work()  # compiles and loads kernels, which a capture must not
+        work()  # compiles and loads kernels, which must not happen during capture
         graph = torch.cuda.CUDAGraph()
         stream = _capture_stream(torch.cuda.current_device())
         capturing = torch.cuda.graph(graph, memory, stream, capture_error_mode="thread_local")
@@ -63,9 +63,9 @@ def capture(work: Callable[[], T], device: torch.device, memory: Any = None) -> 
 
 @contextmanager
 def _syncs_raise() -> Iterator[None]:
-    """In torch, before they reach CUDA: a sync inside a capture can leave the device unusable."""
+    """Makes torch raise on a sync before it reaches CUDA, as a sync during capture can leave the device unusable."""
     before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+    with warnings.catch_warnings(action="ignore"):  # torch warns that this mode is a prototype
         torch.cuda.set_sync_debug_mode("error")
     try:
         yield
@@ -75,14 +75,14 @@ def _syncs_raise() -> Iterator[None]:
 
 @functools.cache
 def _capture_stream(index: int) -> torch.cuda.Stream:
-    """torch's own stays on whichever GPU captured first. Graphs reuse a pool's memory only from the same stream."""
+    """One per GPU, as torch's default stays on the first GPU used. Graphs share a pool only if they share a stream."""
     return torch.cuda.Stream(index)
 
 
 @contextmanager
 def _own_workspace() -> Iterator[None]:
     collecting = gc.isenabled()
-    gc.disable()  # the collector could destroy an evicted model's graphs in the middle of this one
+    gc.disable()  # garbage collection could destroy an evicted model's graphs during this capture
     torch._C._cuda_clearCublasWorkspaces()
     try:
         yield

@@ -1,4 +1,4 @@
-"""The Llama family on a GPU: ten kernels a layer for a narrow pass, and the model's own layers for the prompt."""
+"""The Llama family on a GPU: ten kernels per layer for a decode pass, and the model's own layers for prefill."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from specviz.engine.paths.cuda import layer_kernels as kernels
 from specviz.engine.paths.cuda import matmul
 from specviz.engine.paths.cuda.graphs import WIDEST, GraphedPath, KVCachePool
 
-KV_SPLITS = 16  # a pass has too few queries to fill a GPU, so the cached tokens are shared out as well
+KV_SPLITS = 16  # a pass has too few queries to fill a GPU, so attention is also split along the KV cache
 
 
 class FusedPath(GraphedPath):
@@ -67,7 +67,7 @@ class FusedKVCache:
         """Nothing to do: attention never reads past the cached tokens."""
 
     def _tile(self, columns: int) -> Tensor:
-        """A matmul's input. Rows past the pass's width hold anything, and so do their results."""
+        """A matmul's input buffer. Rows past the pass's width are uninitialised, and their results are ignored."""
         return self._model.embeddings.new_empty(WIDEST, columns)
 
     def _add_and_norm(self, residual: Tensor, parts: Tensor, weight: Tensor, shuffle: int) -> Tensor:

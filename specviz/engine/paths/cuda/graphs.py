@@ -12,19 +12,19 @@ from specviz.engine.model import KVCache, Path, Taps
 from specviz.engine.paths.cuda.capture import GraphedStep
 
 WIDEST = 16
-SPARE_CACHES = 7  # the lanes of a usual comparison
+SPARE_CACHES = 7  # enough for the lanes of a typical comparison
 
 
 def bucketed(capacity: int) -> int:
-    """Few sizes, so that a cache and its graphs serve many races."""
+    """Rounds up to a power of two, so that a cache and its graphs can be reused by many races."""
     return max(512, 1 << (capacity - 1).bit_length())
 
 
 class FixedKVCache(Protocol):
-    """A cache whose tensors never move, which is what lets a pass over it be captured."""
+    """A cache whose tensors have fixed addresses, so that a pass over it can be captured in a CUDA graph."""
 
     def prefill(self, ids: Tensor, start: int) -> Tensor | None:
-        """Its hidden states, if there are taps."""
+        """Caches `ids` at `start`. Returns their hidden states if there are taps."""
 
     def decode_pass(self, start: Tensor, ids: Tensor) -> tuple[Tensor, ...]:
         """For `ids` [at most WIDEST] at position `start` [1]: logits, then hidden states if tapped. Must not sync."""
@@ -33,7 +33,7 @@ class FixedKVCache(Protocol):
 
 
 class GraphedKVCache:
-    """Off CUDA it makes the same calls without capturing them, which is how they are tested there."""
+    """On other devices it makes the same calls without capturing them, so that it can be tested without a GPU."""
 
     hidden: Tensor
 
@@ -46,12 +46,12 @@ class GraphedKVCache:
         self._decode_pass = GraphedStep(fixed.decode_pass, device)
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
-        # The prompt's last token always takes a narrow pass, with or without guesses behind it,
-        # so both lanes put the same tokens through the same kernels.
-        unread, parts, tapped = len(ids) - keep, [], []
-        if unread and (start == 0 or len(ids) > WIDEST):
-            tapped.append(self._fixed.prefill(ids[:unread], start))
-            ids, start = ids[unread:], start + unread
+        # The prompt's last token always goes through a decode pass, whether or not draft tokens follow it, so both
+        # lanes put the same tokens through the same kernels.
+        prefill_tokens, parts, tapped = len(ids) - keep, [], []
+        if prefill_tokens and (start == 0 or len(ids) > WIDEST):
+            tapped.append(self._fixed.prefill(ids[:prefill_tokens], start))
+            ids, start = ids[prefill_tokens:], start + prefill_tokens
         for index, part in enumerate(ids.split(WIDEST)):
             logits, *hidden = self._decode_pass(start + index * WIDEST, part)
             parts.append(logits)
@@ -89,7 +89,7 @@ class KVCachePool:
             return cache
         with suppress(torch.OutOfMemoryError):
             return GraphedKVCache(self._build(capacity, taps), capacity, taps, self._device, self)
-        self.drop_spares()  # all of other sizes, and perhaps what is in the way
+        self.drop_spares()  # none of them matches, and freeing them may make room
         return GraphedKVCache(self._build(capacity, taps), capacity, taps, self._device, self)
 
     def give_back(self, cache: GraphedKVCache) -> None:
@@ -104,7 +104,7 @@ class GraphedPath(ABC):
 
     name: str
     pool: KVCachePool
-    fallbacks: Sequence[str] = ()  # within the path
+    fallbacks: Sequence[str] = ()  # why faster kernels within this path were not used
 
     @abstractmethod
     def open(self, capacity: int, users: int = 1, taps: Taps = ()) -> KVCache: ...

@@ -1,8 +1,8 @@
-"""Triton kernels for all that lies between a layer's matmuls, so that no `torch.compile` is needed.
+"""Triton kernels for everything between a layer's matmuls, so that `torch.compile` is not needed.
 
-Each adds up the partial sums [PARTS, 16, N] of the matmul before it, and can write in the column order that the
-next matmul wants (SHUFFLE is its run length, or 0).
-Every row is computed on its own, so its bits do not depend on the pass's width.
+Each adds up the split-K partial sums [PARTS, 16, N] of the preceding matmul, and can write its output in the column
+order that the next matmul needs (SHUFFLE is that order's run length, or 0). Every row is computed independently, so its
+result is bit-identical at any pass width.
 """
 
 import triton

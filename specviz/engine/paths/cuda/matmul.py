@@ -1,7 +1,7 @@
-"""The matmuls of a narrow GPU pass, and the trial that decides whether the NF4 kernel gets to do them.
+"""The matmuls of a GPU decode pass, and the benchmark that decides whether to use the NF4 kernel for them.
 
-A matmul takes [16, K], of which the first `rows` rows count, and gives partial sums [parts, rows or more, N].
-Layers that share an input make one matmul. There is one copy of the weights, and the model's ordinary forward
+A matmul takes [16, K], of which the first `rows` rows are valid, and returns partial sums [parts, rows or more, N].
+Layers that share an input are fused into one matmul. The weights are not duplicated, and transformers' own forward
 keeps working.
 """
 
@@ -26,17 +26,19 @@ from specviz.host.disk_cache import DiskCache
 from specviz.version import __version__
 
 MOST_PARTS = 8
-SLOWEST = 1.3  # against bitsandbytes. Only our kernel gives both lanes identical text, which is worth that much
+# The most time that the NF4 kernel may take relative to bitsandbytes. Some slowdown is accepted, because only the NF4
+# kernel gives both lanes identical text.
+MAX_SLOWDOWN = 1.3
 TIMED_LAYERS = 8  # enough weights to overflow any L2 cache, as a real pass does
 # Passes of each width in a race for nine tokens: the plain lane takes nine, and the speculative one about three.
 RACE_MIX = {1: 9, 3: 1, 5: 1, 8: 1}
-# A model is loaded into one large allocation, so the gaps that joining leaves in it cannot be given back, and each is
-# too small for the next joined tensor. Joining may thus cost all that it copies: at most this share of the device.
+# Weights are concatenated only if the copies fit in this share of device memory. A model is loaded into one large
+# allocation, so the originals' memory cannot be released, and each gap is too small for the next concatenated tensor.
 JOIN_SHARE = 0.1
 
 
 class DecodeMatmul(Protocol):
-    shuffle: int  # the run length of the `nf4_kernel.shuffled` order that it wants its input in, or 0
+    shuffle: int  # run length of the `nf4_kernel.shuffled` order that its input must be in, or 0 for none
 
     def __call__(self, x: Tensor, rows: int) -> Tensor: ...
 
@@ -45,7 +47,7 @@ class DecodeMatmul(Protocol):
 class MatmulChoice:
     matmuls: list[DecodeMatmul]  # one for each group of layers
     label: str
-    fallback: str | None = None  # why the NF4 kernel was passed over
+    fallback: str | None = None  # why the NF4 kernel was not used
     lost_on_speed: bool = False
 
     @property
@@ -55,7 +57,7 @@ class MatmulChoice:
 
 
 class OwnMatmul:
-    """Whatever the layers do themselves: int8, or bitsandbytes' 4-bit kernel."""
+    """Calls the layers' own forward: bitsandbytes' int8 or 4-bit kernel."""
 
     shuffle = 0
 
@@ -77,13 +79,13 @@ class DenseMatmul:
         self._terms = [(_join_weights(layers), _join_biases(layers))] if join else list(apart)
 
     def __call__(self, x: Tensor, rows: int) -> Tensor:
-        # All 16 rows cost no more than one, and keep cuBLAS on one kernel, and so one rounding, at every width.
+        # 16 rows cost no more than one, and a fixed shape makes cuBLAS use the same kernel and rounding at every width.
         results = [nn.functional.linear(x, weight, bias) for weight, bias in self._terms]
         return (results[0] if len(results) == 1 else torch.cat(results, -1))[None]
 
 
 class Nf4Matmul:
-    """Reads up to three layers' weights where they lie."""
+    """Reads the weights of up to three layers in place, without concatenating them."""
 
     def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
         states, device = [layer.weight.quant_state for layer in layers], layers[0].weight.device
@@ -98,8 +100,8 @@ class Nf4Matmul:
         self._bias = self._codes.new_zeros(self._n) if bias is None else bias
         self._ptx = nf4_kernel.inline_ptx(self._codes)
         self.shuffle = nf4_kernel.run_length(10 * torch.cuda.get_device_capability(device)[0])
-        # The sum is split until every multiprocessor has about four programs. Worked out, not timed,
-        # since the split decides the rounding, and a seeded race has to reproduce.
+        # Split K until every multiprocessor has about four programs. This is computed rather than autotuned, since the
+        # split affects rounding, and a seeded race must be reproducible.
         processors = torch.cuda.get_device_properties(device).multi_processor_count
         wanted = math.ceil(4 * processors * nf4_kernel.OUTPUTS / self._n)
         self._parts = min(wanted, MOST_PARTS, self._k // nf4_kernel.COLUMNS)
@@ -134,11 +136,11 @@ def choose(groups: Sequence[Sequence[Any]], dtype: torch.dtype, judge_speed: boo
     fitting = [index for index, group in enumerate(groups) if all(map(Nf4Matmul.applies, group))]
     if not fitting or not support.suits_nf4_kernel(groups[0][0].weight.device):
         return MatmulChoice(matmuls, theirs)
-    # The other layers' scales are copied only once the kernel has won.
+    # Test on the first layers only, so that the others' scales are copied only if the kernel is chosen.
     tried = [_Contest.of(groups[index], dtype) for index in fitting[: 4 * TIMED_LAYERS]]
     if fault := next(filter(None, map(_fault, tried)), None):
         return MatmulChoice(matmuls, theirs, fault)
-    if judge_speed and (ratio := _kept_time_ratio(tried)) > SLOWEST:
+    if judge_speed and (ratio := _cached_time_ratio(tried)) > MAX_SLOWDOWN:
         return MatmulChoice(matmuls, theirs, f"the NF4 kernel took {ratio:.2f} times as long", lost_on_speed=True)
     del tried
     for index in fitting:
@@ -177,19 +179,19 @@ def _fault(contest: _Contest) -> str | None:
     return None if error < 0.02 else f"the NF4 kernel was off by {error:.1%}"
 
 
-def _kept_time_ratio(contests: Sequence[_Contest]) -> float:
-    """Timed once for a card and a model's shapes, since another process must choose the same matmuls: they decide the
-    rounding, and so whether a comparison can be carried on.
+def _cached_time_ratio(contests: Sequence[_Contest]) -> float:
+    """Cached on disk per GPU and model shape, so that every process chooses the same matmuls. They affect rounding, and
+    a comparison can only be resumed with the same ones.
     """
     x, cache = contests[0].x, DiskCache()
     shapes = [[tuple(layer.weight.quant_state.shape) for layer in each.theirs.layers] for each in contests]
     software = __version__, torch.__version__, triton.__version__, importlib.metadata.version("bitsandbytes")
     key = "NF4 kernel", hardware.describe(x.device), x.dtype, shapes, software
-    if (kept := cache.read(key)) is None:
+    if (cached := cache.read(key)) is None:
         timed = np.array([_race_time_ratio(contests)]).view(np.uint8)
-        if (kept := cache.read(key)) is None:  # another process may have finished its trial meanwhile
-            list(cache.write(key, kept := timed))
-    return float(kept.view(np.float64)[0])
+        if (cached := cache.read(key)) is None:  # another process may have cached its own timing by now
+            list(cache.write(key, cached := timed))
+    return float(cached.view(np.float64)[0])
 
 
 def _race_time_ratio(contests: Sequence[_Contest]) -> float:
@@ -214,7 +216,7 @@ def _seconds(matmuls: Sequence[DecodeMatmul], inputs: Sequence[Tensor], width: i
 
 
 def _scales(state: Any) -> Tensor:
-    """One scale for each block of 64 weights. Ready-quantized checkpoints usually quantize these in turn."""
+    """One scale for each block of 64 weights. Pre-quantized checkpoints usually quantize the scales too."""
     if not state.nested:
         return state.absmax
     from bitsandbytes.functional import dequantize_blockwise

@@ -1,10 +1,10 @@
-"""A Triton matmul on bitsandbytes' NF4 weights, just as it stores them, for passes of up to 16 tokens.
+"""A Triton matmul on NF4 weights in bitsandbytes' own layout, for passes of up to 16 tokens.
 
-The input is always a 16-row tensor-core tile, so neither the cost nor the bits of a row depend on the width.
+The input is always a 16-row tensor-core tile, so neither the cost nor a row's exact result depends on the width.
 
-A thread's share of such a tile is scattered along the row, but it should read its weights in one 16-byte load.
-A dot product does not care about the order of its terms, so instead of reordering the weights (which bitsandbytes
-could then no longer use for the prompt) the kernels that produce the input reorder that: see `shuffled`.
+Each thread's elements of such a tile are scattered along the row, but a thread should read its weights in one 16-byte
+load. Reordering the weights would stop bitsandbytes from using them for prefill. The order of a dot product's terms is
+arbitrary, so the kernels that produce the input reorder its columns instead: see `shuffled`.
 """
 
 import struct
@@ -14,7 +14,7 @@ import torch
 import triton
 import triton.language as tl
 
-COLUMNS = 128  # input columns for each turn of the loop: two of bitsandbytes' blocks
+COLUMNS = 128  # input columns per loop iteration: two of bitsandbytes' blocks
 OUTPUTS = 64  # output features for each program
 # Multiplies two pairs of bfloat16 at once, as a fused add of -0, since `mul.bf16x2` needs sm_90.
 SCALE_PTX = "{.reg .b32 zero; mov.b32 zero,0x80008000; fma.rn.bf16x2 $0,$1,$2,zero;}"
@@ -27,7 +27,7 @@ def run_length(capability: int) -> int:
 
 @triton.jit
 def shuffled(column: tl.tensor, RUN: tl.constexpr) -> tl.tensor:
-    """Where `nf4_matmul` wants an input column: run j of quarter i of a block becomes run 4j + i."""
+    """An input column's position for `nf4_matmul`: run j of quarter i of a block becomes run 4j + i."""
     return column // 128 * 128 + (column % 32 // RUN * 4 + column % 128 // 32) * RUN + column % RUN
 
 
@@ -36,7 +36,7 @@ def nf4_matmul(
     x: tl.tensor,  # [16, K], columns shuffled
     first: tl.tensor,  # one layer's weights: [outputs, K / 2] bytes, the even column in the high nibble
     second: tl.tensor,  # the layer whose outputs start at SECOND, which is N if there is none
-    third: tl.tensor,  # and at THIRD
+    third: tl.tensor,  # the same for THIRD
     scales: tl.tensor,  # [K / 128, N] int32: two 16-bit scales each, as Triton does not prefetch 16-bit loads
     codes: tl.tensor,  # [16]
     bias: tl.tensor,  # [N]
@@ -80,7 +80,7 @@ def nf4_matmul(
 
 
 def inline_ptx(codes: torch.Tensor) -> tuple[str, str]:
-    """LOOKUP and SCALE. ROCm's devices are also called "cuda", and there PTX ends the process instead of raising."""
+    """The LOOKUP and SCALE PTX. Empty on ROCm, whose devices are also "cuda" but where PTX aborts the process."""
     if torch.version.hip:
         return "", ""
     return lookup_ptx(codes), SCALE_PTX

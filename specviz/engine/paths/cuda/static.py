@@ -18,10 +18,10 @@ class StaticPath(GraphedPath):
         self.name = "ordinary forward, static cache, CUDA graphs"
         if kv_cache.has_state(network):
             raise Mismatch("the model has recurrent, convolution or compressed layers")
-        # The self-check is too short to reach a window's edge, past which a static sliding cache is silently wrong.
+        # A static sliding cache is silently wrong past the window, and `paths.check` uses too few tokens to see that.
         if any(StaticCache(config=network.config, max_cache_len=16).is_sliding):
             raise Mismatch("the model has sliding-window attention")
-        # A forward that waits for the host cannot be captured, and a failed capture can leave the device unusable.
+        # A forward that syncs with the host cannot be captured, and a failed capture can leave the device unusable.
         changing_angles = rope.kinds(network.config) & {"dynamic", "longrope"}
         if not getattr(network, "_can_compile_fullgraph", False) or changing_angles:
             raise Mismatch("the model's forward depends on its data")
@@ -48,7 +48,7 @@ class StaticKVCache:
         return (output.logits[0], tapped(output, self._taps, ids.device)) if self._taps else (output.logits[0],)
 
     def reset(self) -> None:
-        """Attention reads every slot, and a masked NaN left by an earlier race would still spread."""
+        """Attention reads every slot, so a NaN left by an earlier race would propagate despite the mask."""
         self._cache.reset()
 
     def _run(self, ids: Tensor, start: Tensor, keep: int) -> Any:

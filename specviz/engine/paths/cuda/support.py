@@ -1,4 +1,4 @@
-"""What the Triton kernels need of a machine. Imports no Triton, so that it can say when that is missing."""
+"""Checks whether this machine can run the Triton kernels. Does not import Triton, which may be missing."""
 
 import importlib.util
 import os
@@ -11,7 +11,7 @@ import torch
 
 
 def suits_nf4_kernel(device: torch.device) -> bool:
-    """Before Ampere, Triton uses no tensor cores for it, and it spills about 2 KB of registers a thread."""
+    """Before Ampere, Triton compiles the NF4 kernel without tensor cores, and it spills about 2 KB per thread."""
     return torch.cuda.get_device_capability(device)[0] >= 8
 
 

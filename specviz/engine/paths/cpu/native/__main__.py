@@ -13,7 +13,7 @@ FEATURES = ",".join(f"+{feature}" for feature in INSTRUCTIONS.features)
 
 def main() -> None:
     os.environ.update(NUMBA_CPU_NAME=CPU, NUMBA_CPU_FEATURES=FEATURES, NUMBA_BOUNDSCHECK="0", NUMBA_DISABLE_JIT="0")
-    os.environ["NUMBA_OPT"] = "0"  # it would optimise each function again in every caller; once, below, is enough
+    os.environ["NUMBA_OPT"] = "0"  # Numba would re-optimise each function in every caller. It is done once, below
     import numba  # reads those settings as it is imported
     from llvmlite import binding
 
@@ -29,7 +29,7 @@ def main() -> None:
     target = binding.Target.from_triple(binding.get_process_triple())
     binding.initialize_native_asmparser()
     machine = target.create_target_machine(CPU, FEATURES, opt=3, jit=True)
-    # With all else internal, LLVM sees that nothing raises, and drops Numba's calls into Python.
+    # With every other symbol internal, LLVM sees that nothing raises, and drops Numba's calls into Python.
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))
     builder.getModulePassManager().run(module, builder)
     foreign = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]

@@ -1,8 +1,8 @@
-"""Rotary attention over a float32 cache, at any head size.
+"""Attention with RoPE over a float32 KV cache, for any head size.
 
-For each user and key-value head the cache holds keys as [capacity / COLUMNS, head_size, COLUMNS], so that a score
-needs no sum across a register, and then values as [capacity, value_size]. Every sum runs in the order of the
-features or tokens, whichever other queries are taken with it.
+For each user and KV head, the cache holds keys as [capacity / COLUMNS, head_size, COLUMNS], so that a score needs no
+horizontal sum, and then values as [capacity, value_size]. Every sum runs in feature or token order, so a query's result
+does not depend on the other queries in its tile.
 """
 
 from typing import Any
@@ -41,7 +41,7 @@ def _multiply(
     with code.loop(depth) as step:
         right_row = code.at(right, step.index, right_stride)
         columns = [code.load(right_row, FLOATS, offset) for offset in offsets]
-        for offset in range(0, 4 * COLUMNS, LINE):  # the weights have pushed the KV cache out of the CPU's
+        for offset in range(0, 4 * COLUMNS, LINE):  # the weights have evicted the KV cache from the CPU's caches
             code.prefetch(right_row, PREFETCH_BYTES + offset)
         for query, row in zip(queries, sums, strict=True):
             factor = code.spread(code.load(code.at(code.at(left, query, left_stride), step.index, 4), F32))
@@ -71,7 +71,7 @@ def _rotate(run: Any, address: int, first: int, position: int) -> None:
 
 @compiled
 def _ready(run: Any, stage: Any, address: int, first: int, head: int, position: int) -> None:
-    """Norms and rotates a query or a key in place, as far as this layer does. Key heads count on from query heads."""
+    """Applies the layer's QK-norm and RoPE, if any, in place. `head` numbers the query heads and then the key heads."""
     if stage.bias:
         x, weights, squares = floats(address, first), floats(stage.bias, head * run.head_size), np.float32(0)
         for index in range(run.head_size):
@@ -101,9 +101,9 @@ def write_kv(run: Any, stage: Any, user: int, head: int) -> None:
 
 @compiled
 def _weigh(scores: Any, count: int, seen: int, scale: np.float32) -> np.float32:
-    """Turns `count` scores into the softmax's numerators, and the rest of those `seen` into 0. Returns their sum."""
+    """Replaces the first `count` scores with softmax numerators, and zeroes the rest up to `seen`. Returns the sum."""
     top = np.int32(-(2**31))
-    for index in range(count):  # as integers in the same order, since a maximum of floats does not vectorise
+    for index in range(count):  # compares order-preserving integers, since a float maximum does not vectorise
         bits = np.float32(scores[index]).view(np.int32)
         top = max(top, np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF))
     highest, total = np.int32(top ^ (top >> 31) & 0x7FFFFFFF).view(np.float32), np.float32(0)
@@ -130,7 +130,7 @@ def attend(run: Any, stage: Any, first_row: int, user: int, head: int, tile: int
     if user * run.width + last_offset < first_row:
         return
     seen, keys = run.start + last_offset + 1, _keys(run, stage, user, head)
-    scores = scratch + 4 * QUERIES_AT_ONCE * run.value_size  # before them: the queries, and later their results
+    scores = scratch + 4 * QUERIES_AT_ONCE * run.value_size  # scratch starts with the queries, later their results
     for query in range(count):
         offset, own_head = (first + query) // sharing, head * sharing + (first + query) % sharing
         given = floats(stage.source, (user * run.width + offset) * stage.stride + own_head * size)

@@ -1,4 +1,4 @@
-"""What the kernels are written in: Numba with fixed options, and LLVM's vector instructions where it has no word."""
+"""Building blocks for the kernels: Numba with fixed options, and LLVM vector instructions that Numba lacks."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ INSTRUCTIONS = instruction_sets.BY_NAME[os.environ["SPECVIZ_CPU_KERNELS"]]
 LANES = INSTRUCTIONS.lanes
 LINE, PREFETCH_BYTES = 64, 2048
 
-# Sums may be reordered, which the compiler does once for every row alike. NaN must still spread, to be reported.
+# Sums may be reordered, since the compiler fixes one order for all rows. NaN must still propagate, to be reported.
 OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
 compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
@@ -65,7 +65,7 @@ class Code:
         return cgutils.for_range(self.b, count)
 
     def cases(self, value: Any, choices: Sequence[int]) -> Iterator[int]:
-        """What is written while it yields a choice runs only if `value` is that one."""
+        """Emits a switch on `value`. Code emitted while a choice is being yielded becomes that choice's case."""
         after = self.b.append_basic_block()
         switch = self.b.switch(value, after)
         for choice in choices:
@@ -76,7 +76,10 @@ class Code:
         self.b.position_at_end(after)
 
     def settled(self, vector: Any) -> Any:
-        """It is computed by here, and no load moves up past. LLVM would load early and add late, and so spill."""
+        """A compiler barrier: `vector` is computed by this point, and no later load is hoisted above it.
+
+        Without it, LLVM loads early and adds late, and so spills registers.
+        """
         register = "w" if INSTRUCTIONS.name == "neon" else "v"
         kind = ir.FunctionType(vector.type, [vector.type])
         return self.b.asm(kind, "", f"={register},0,~{{memory}}", [vector], side_effect=True)
@@ -90,7 +93,7 @@ def filled(kind: Any, value: float) -> Any:
 
 
 def instruction(emit: Callable[..., Any], result: Any = types.void) -> Any:
-    """A function that compiled code can call with integers, whose body is what `emit(code, *integers)` writes."""
+    """Makes an intrinsic with integer arguments, whose body is the IR that `emit(code, *integers)` generates."""
 
     @intrinsic
     def inlined(_: Any, *given: Any) -> Any:
@@ -104,11 +107,11 @@ def instruction(emit: Callable[..., Any], result: Any = types.void) -> Any:
     return inlined
 
 
-# A pointer to float32s, from the `first` one past `address`.
+# A float32 pointer to element `first` of the array at `address`.
 floats = instruction(
     lambda code, address, first: code.pointer(code.at(address, first, 4), F32), types.CPointer(types.float32)
 )
-# The same, to int64s.
+# The same for int64.
 integers = instruction(
     lambda code, address, first: code.pointer(code.at(address, first, 8), I64), types.CPointer(types.int64)
 )
@@ -117,12 +120,12 @@ lowest_bit = instruction(lambda code, bits: code.b.cttz(bits, ir.IntType(1)(1)),
 
 @intrinsic
 def root(_: Any, value: Any) -> Any:
-    """NumPy's would be a call into the C library."""
+    """A float32 square root. NumPy's would be a call into the C library."""
     return value(value), lambda context, builder, signature, given: Code(builder).call("llvm.sqrt.f32", F32, *given)
 
 
 def record_at(dtype: np.dtype) -> Any:
-    """A function from an address to the record that lies there."""
+    """Makes an intrinsic that views an address as a record of `dtype`."""
     return instruction(
         lambda code, address: code.pointer(address, ir.ArrayType(I8, dtype.itemsize)), numba.from_dtype(dtype)
     )

@@ -19,7 +19,7 @@ class Vnni:
     X86 = "llvm.x86.avx512.{}.512" if LANES == 16 else "llvm.x86.avx2.{}"
 
     def inputs(self, code: Code, row: Any, first: int) -> Vectors:
-        """Each word of a chain, in every lane."""
+        """The next `CHAIN` words of the row, each broadcast to every lane."""
         words = (code.load(row, I32, 4 * (first + index)) for index in range(self.CHAIN))
         return [code.b.bitcast(code.spread(word), BYTES) for word in words]
 
@@ -29,7 +29,7 @@ class Vnni:
     def look_up(self, code: Code, table: Any, codes: Any, high: bool) -> Any:
         b = code.b
         codes = b.bitcast(b.lshr(b.bitcast(codes, SHORTS), filled(SHORTS, 4)), BYTES) if high else codes
-        if "avx512vbmi" in INSTRUCTIONS.features:  # it reads six bits, and the table repeats: so no mask is needed
+        if "avx512vbmi" in INSTRUCTIONS.features:  # vpermb reads six bits and the table repeats, so no mask is needed
             return code.call("llvm.x86.avx512.permvar.qi.512", BYTES, table, codes)
         return code.call(self.X86.format("pshuf.b"), BYTES, table, b.and_(codes, filled(BYTES, 15)))
 
@@ -38,8 +38,8 @@ class Vnni:
 
 
 class Avx(Vnni):
-    """Bytes are multiplied and added in pairs to 16 bits, and widening those sums costs as much again. So a chain's
-    are added first. Each 16-bit sum then holds eight terms, and `rounding` picks a scale at which none can overflow.
+    """vpmaddubsw gives 16-bit sums of pairs, and widening them to 32 bits costs as much again, so four results are
+    added first. Each 16-bit sum then has eight terms, and `rounding` picks a scale at which none can overflow.
     """
 
     CHAIN = 4
@@ -54,12 +54,12 @@ class Avx(Vnni):
 
 
 class Neon:
-    """`sdot` takes both sides as signed, which a weight of up to 126 also is. So the bits are those of x86."""
+    """`sdot` treats both operands as signed. Weights are at most 126, so the results are bit-identical to x86's."""
 
     CHAIN = 4
 
     def inputs(self, code: Code, row: Any, first: int) -> Vectors:
-        """One load holds a chain, and `sdot` picks its word from that."""
+        """One load fetches all `CHAIN` words, and the indexed form of `sdot` selects one of them."""
         words = code.load(row, INTS, 4 * first)
         return [code.b.bitcast(code.pick(words, [index] * LANES), BYTES) for index in range(self.CHAIN)]
 

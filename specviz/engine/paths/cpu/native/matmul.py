@@ -1,8 +1,8 @@
 """The integer matmul, of packed weights by rounded rows. `cpu.layout` describes both.
 
-A task is `GROUPS` groups of outputs, a quarter or half of the matrix apart: a core reads several streams faster than
-one. A tile is one block of each by a few rows, with all its sums in registers. Whatever the tile, a row's blocks are
-added in the same order, and then the second bytes of its wide blocks.
+A task is `GROUPS` groups of outputs, spaced evenly through the matrix, because a core reads several memory streams
+faster than one. A tile multiplies one block of each group by a few rows, with all its accumulators in registers. For
+any tile size, a row's blocks are added in the same order, followed by the second bytes of its wide blocks.
 """
 
 from collections.abc import Iterator, Sequence
@@ -40,9 +40,10 @@ BYTE_BLOCK, NIBBLE_BLOCK = layout.block_bytes(LANES, False), layout.block_bytes(
 
 
 class Prefetcher:
-    """Asks for the weights ahead as a tile reads its own. A core can wait for only a dozen lines at once, so a burst
-    would stall it: a block's tiles share the asking, by moving `pace` bytes for each line. Asking in any but rising
-    order is slower on AMD's Zen.
+    """Prefetches later weights while a tile loads its own.
+
+    A core can have only about a dozen cache misses in flight, so a burst would stall it. A block's tiles therefore
+    share the prefetching, each advancing `pace` bytes per line loaded. On AMD's Zen, ascending order is fastest.
     """
 
     def __init__(self, code: Code, blocks: Sequence[Any], offset: Any, pace: Any) -> None:
@@ -96,7 +97,7 @@ def _tile(
 
 
 def _blocks(code: Code, first: Any, gap: Any, last: Any) -> list[Any]:
-    """Where the groups do not divide evenly, the last one is multiplied again, and its result dropped."""
+    """Each group's block address. If the groups do not divide evenly, the last is repeated and its result dropped."""
     return [code.call("llvm.umin.i64", I64, code.at(first, I64(group), gap), last) for group in range(GROUPS)]
 
 

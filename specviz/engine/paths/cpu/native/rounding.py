@@ -8,13 +8,14 @@ from numba import types
 from specviz.engine.paths.cpu.layout import BLOCK, WEIGHT_RANGE, WIDE_CLIP
 from specviz.engine.paths.cpu.native.base import F32, I8, I32, I64, Code, filled, instruction
 
-# On the terms of one sign in a 16-bit sum of `instructions.Avx`. Rounding adds up to 4, and 260 x 126 < 2^15.
-# It costs little, as a block with any outlier is far within it, and holds everywhere, so that all give the same bits.
+# The most that the inputs of one sign may add up to in a 16-bit sum of `instructions.Avx`. Rounding adds up to 4, and
+# 260 x 126 < 2^15. It costs little precision, as a block with an outlier is far below it. It applies to every
+# instruction set, so that all give bit-identical results.
 CHAIN_LIMIT = 256
 
 
 def _round_block(code: Code, source: Any, result: Any) -> Any:
-    """Leaves the rounding's error in `source`. Returns the sum of the bytes' sizes, each cut to WIDE_CLIP."""
+    """Leaves the rounding error in `source`. Returns the sum of the bytes' magnitudes, each clipped to WIDE_CLIP."""
     b, whole = code.b, ir.VectorType(I32, BLOCK)
 
     def chain_sums(values: Any) -> Any:
@@ -27,7 +28,7 @@ def _round_block(code: Code, source: Any, result: Any) -> Any:
         return code.call(f"llvm.fabs.v{values.type.count}f32", values.type, values)
 
     def largest(sizes: Any) -> Any:
-        """Compared as integers, under which NaN is the largest of all."""
+        """Compares the bits as integers, so that NaN counts as the largest and propagates."""
         bits = b.bitcast(sizes, ir.VectorType(I32, sizes.type.count))
         return code.call(f"llvm.vector.reduce.umax.v{sizes.type.count}i32", I32, bits)
 

@@ -1,4 +1,4 @@
-"""What is done to a row on its way into a matmul: a norm or the MLP's gate, its balance, and then rounding."""
+"""Prepares a row for a matmul: an RMS norm or the MLP's gate, then per-channel scaling, then rounding to 8 bits."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ f32 = np.float32
 
 @compiled
 def exp(x: np.float32) -> np.float32:
-    """To float32's precision. The library's does not vectorise."""
+    """Accurate to float32 precision. The C library's `exp` does not vectorise."""
     x = f32(-80) if x < f32(-80) else f32(80) if x > f32(80) else x
     whole = np.rint(x * f32(1.442695041))
     rest = x - whole * f32(0.6931471806)

@@ -1,7 +1,7 @@
-"""Runs a program's stages in order, on however many threads call in.
+"""Runs a program's stages in order, on however many threads call `enter`.
 
-Threads claim a stage's tasks in shrinking batches and then wait until all are done, not until all threads arrive.
-So a thread that starts late or loses its core holds up only the batch in its hands.
+Threads claim a stage's tasks in shrinking batches, and then wait for all tasks to finish, not for all threads to
+arrive. So a thread that starts late or is preempted delays only the batch that it has claimed.
 """
 
 from typing import Any
@@ -14,8 +14,8 @@ from specviz.engine.paths.cpu.native import attention, matmul, rows
 from specviz.engine.paths.cpu.native.base import I32, I64, LANES, Code, compiled, instruction, record_at
 from specviz.engine.paths.cpu.native.instructions import ISA
 
-SPINS = 2000  # before a waiting thread offers its core to others
-SMALLEST_BATCH_BYTES = 32768  # of weights: each batch starts with nothing prefetched
+SPINS = 2000  # before a waiting thread yields its core
+SMALLEST_BATCH_BYTES = 32768  # of weights. Smaller batches are slow, as each starts with nothing prefetched
 STAGE_BYTES = STAGE.itemsize
 
 _pass_at, _stage_at = record_at(PASS), record_at(STAGE)
