@@ -39,12 +39,12 @@ def plain_speculates(server: str) -> str:
 
 def nothing_drafted(server: str, speculates: bool | None) -> str:
     if speculates:
-        return f"{server} is set to speculate, but its drafter offered no guesses."
+        return f"{server} is set to speculate, but its drafter drafted no tokens."
     return f"{server} does not speculate: it drafted nothing. Check the flags that it was started with."
 
 
 def no_counts(server: str) -> str:
-    return f"{server} gives no counts of its guesses, so there are timings alone, and no proof that it speculates."
+    return f"{server} gives no counts of its draft tokens, so there are timings alone, and no proof that it speculates."
 
 
 def cached(server: str) -> str:

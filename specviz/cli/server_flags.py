@@ -35,7 +35,7 @@ def add_answering_server(command: ArgumentParser) -> None:
         nargs="+",
         type=float,
         metavar="C",
-        help="one guess's time on that server, in plain passes: for all draft models, or for each in turn",
+        help="one draft token's time on that server, in plain passes: for all draft models, or for each in turn",
     )
     _add_hardware(command)
 

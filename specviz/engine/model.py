@@ -69,7 +69,7 @@ class Model:
     heads: dict[str, Any] = field(default_factory=dict)  # trained heads, which live as long as their target
 
     @property
-    def held_bytes(self) -> int:
+    def resident_bytes(self) -> int:
         return self.weight_bytes + sum(head.weight_bytes for head in self.heads.values())
 
     @property

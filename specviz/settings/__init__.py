@@ -49,10 +49,14 @@ class Decoding(Checked):
         128, Whole(1, MAX_NEW_TOKENS), "New tokens", "At most, in an answer", "in an answer, at most", per_request=True
     )
     draft_length: DraftLength = setting(
-        "auto", Whole(1, MAX_DRAFT_LENGTH, "auto"), "Guesses a pass", "auto adapts", "guesses a pass; auto adapts"
+        "auto", Whole(1, MAX_DRAFT_LENGTH, "auto"), "Guesses a pass", "auto adapts", "draft tokens a pass; auto adapts"
     )
     lenience: float = setting(
-        1.0, Number(1), "Lenience", "Below 1 alters text", "below 1, accepts close guesses and so changes the output"
+        1.0,
+        Number(1),
+        "Lenience",
+        "Below 1 alters text",
+        "below 1, accepts close draft tokens and so changes the output",
     )
 
     @property

@@ -115,7 +115,11 @@ def without_a_gain(
     ran += f" with a draft length of {row.draft_length}"
     if _is_ruled_out(row):
         why = (
-            ran if row.acceptance_rate else "made no guess" if row.acceptance_rate is None else "had no guess accepted"
+            ran
+            if row.acceptance_rate
+            else "drafted nothing"
+            if row.acceptance_rate is None
+            else "had no draft token accepted"
         )
         verdict = f"Do not speculate {where}, with these drafters: the best, {name}, {why}."
         return Advice(verdict, caveats, recipes=recipes, decision="do_not_speculate")

@@ -53,6 +53,6 @@ def predicted(replay: Replay, length: int) -> np.ndarray:
         writing_tokens=tokens,
         writing_seconds=decode,
         writing_drafted=drafted,
-        writing_draft_seconds=total(passes.draft_seconds * passes.drafted / np.maximum(passes.made, 1)),
+        writing_draft_seconds=total(passes.draft_seconds * passes.drafted / np.maximum(passes.proposed, 1)),
     )
     return np.stack([np.stack(np.broadcast_arrays(*vars(lane).values()), -1) for lane in (plain, ours)], -2)

@@ -69,7 +69,7 @@ class Playback:
             answer.stop_reason,
             [
                 "This race was not run. It is reconstructed from the drafter's score: its times are predicted, and "
-                "guesses that the score does not hold are blank."
+                "draft tokens that the score does not hold are blank."
             ],
         )
 

@@ -22,7 +22,7 @@ class Passes:
 
     answer: np.ndarray  # index into `Replay.answers`
     position: np.ndarray  # in that answer, of the first token that the pass gains
-    made: np.ndarray  # draft tokens proposed
+    proposed: np.ndarray  # draft tokens
     drafted: np.ndarray  # as a race counts them, excluding any after the end-of-text token
     accepted: np.ndarray
     gained: np.ndarray
@@ -72,7 +72,7 @@ class Replay:
         return Passes(
             answer,
             self._position[begun],
-            made=proposed,
+            proposed=proposed,
             drafted=np.where(gained == accepted, accepted, proposed),
             accepted=accepted,
             gained=gained,

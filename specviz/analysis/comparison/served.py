@@ -13,14 +13,14 @@ from specviz.analysis.comparison.recipes import of_comparison
 from specviz.analysis.figures import times
 
 NO_COST = (
-    "Tokens a pass is a ceiling on the speed-up, since guessing takes time too. For a speed-up, state what a guess "
-    "costs on your server with --draft-cost, or measure it with specviz traffic."
+    "Tokens a pass is a ceiling on the speed-up, since drafting takes time too. For a speed-up, state what a draft "
+    "token costs on your server with --draft-cost, or measure it with specviz traffic."
 )
 STATED_COST = (
     "The speed-up rests on the draft cost that you stated. It is for one user, leaves out reading the prompt, and "
     "takes checking a draft to cost one plain pass. Measure it with specviz traffic."
 )
-GREEDY_DRAFTS = "The server sampled its answers, and drafts were scored as guessing greedily."
+GREEDY_DRAFTS = "The server sampled its answers, and drafts were scored as drafting greedily."
 
 
 def advise(evidence: Evidence, prompts: list[int], row: DrafterRow) -> Advice:

@@ -24,7 +24,7 @@ from specviz.engine.model import Model
 from specviz.engine.models import hub, sizing
 from specviz.engine.models.checkpoint import Checkpoint
 from specviz.engine.models.store import NoRoom, revision_of
-from specviz.engine.paths.check import TOLERANCE, Mismatch, relative_error, why_not
+from specviz.engine.paths.check import TOLERANCE, Mismatch, fallback_reason, relative_error
 from specviz.engine.text import TokenizedPrompt, Vocabulary
 from specviz.errors import ModelChanged, SpecvizError, first_line
 from specviz.host import instruction_sets
@@ -47,7 +47,7 @@ class HeadSource(DraftSource):
             raise SpecvizError(f"Cannot build the head {spec.name} from its config: {first_line(error)}") from None
         self.note, trained_for = None, spec.config and spec.config.target.name_or_path
         if trained_for and Path(trained_for).name.lower() != Path(target_name).name.lower():
-            self.note = f"The head was trained for {trained_for[:200]}, and may guess less well for this target."
+            self.note = f"The head was trained for {trained_for[:200]}, and may draft less well for this target."
         self._quirks = spec.config and spec.config.quirks(target_config.get_text_config().num_hidden_layers)
         self.taps, self.longest = self.head.taps, self.head.longest
         self.autoregressive, self.parallel = self.head.autoregressive, not self.head.autoregressive
@@ -71,7 +71,7 @@ class HeadSource(DraftSource):
         precision, wanted = _precision(loading, target.quantization, target.device), loading.revisions.get(name)
         source = cls(spec, target.name, target.network.config)
         target.heads = dict([item for item in target.heads.items() if item[0] != spec.name][1 - MOST_DRAFTERS :])
-        if target.held_bytes + source._bytes(precision, target.device) > sizing.budget_bytes(target.device):
+        if target.resident_bytes + source._bytes(precision, target.device) > sizing.budget_bytes(target.device):
             raise NoRoom(f"Not enough memory for the head {spec.name} beside its target. Raise SPECVIZ_MEMORY_GB.")
         folder = yield from hub.fetch(name)
         source.revision = revision_of(folder)
@@ -141,7 +141,7 @@ class HeadSource(DraftSource):
                     raise Mismatch(f"its logits are off by {off:.1%}")
                 self.graphed, self.path = True, f"{self.path}, CUDA graphs"
             except Exception as error:
-                self.graphed, self.path = False, f"{self.path} (CUDA graphs: {why_not(error)})"
+                self.graphed, self.path = False, f"{self.path} (CUDA graphs: {fallback_reason(error)})"
         return self
 
     def _probe(self, graphed: bool) -> Tensor:

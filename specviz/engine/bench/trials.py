@@ -135,13 +135,13 @@ def _force_nf4_kernel(model: Model) -> None:
     if getattr(model.path, "lost_on_speed", False):
         from specviz.engine.paths.cuda.fused import FusedPath
 
-        model.path = FusedPath(model.network, judge_speed=False)
+        model.path = FusedPath(model.network, check_speed=False)
 
 
 def _identical_race(target: Model, draft: Model, tokens: int) -> dict[str, Any]:
     summary = summarize(subjects.race(target, draft, tokens))
     _require(summary["identical"], "the two lanes wrote different texts")
-    _require(summary["speculative"]["accepted"] > 0, "no guess was kept")
+    _require(summary["speculative"]["accepted"] > 0, "no draft token was accepted")
     return summary
 
 
@@ -166,7 +166,9 @@ def _check_rollback(model: Model) -> None:
                 start += width
         return torch.cat(rows)
 
-    _require(torch.equal(logits(drafting=False), logits(drafting=True)), "forgotten guesses changed later logits")
+    _require(
+        torch.equal(logits(drafting=False), logits(drafting=True)), "rolled-back draft tokens changed later logits"
+    )
 
 
 @torch.inference_mode()

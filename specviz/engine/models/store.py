@@ -114,7 +114,7 @@ class ModelStore:
     ) -> Work[Model]:
         yield Progress(f"Looking up {name}")
         found = yield from checkpoint.inspect(name, folder)
-        needed, in_use = found.weight_bytes(quantization, device), sum(model.held_bytes for model in beside)
+        needed, in_use = found.weight_bytes(quantization, device), sum(model.resident_bytes for model in beside)
         budget = sizing.budget_bytes(torch.device("cuda") if beside and sizing.has_own_memory(device) else device)
         if needed + in_use > budget:
             others = f" beside the target's {in_use / GIGABYTE:.1f} GB" if beside else ""
@@ -167,7 +167,7 @@ class ModelStore:
         before, own = len(self._models), sizing.has_own_memory(device)
         for key in list(self._models):
             used = sum(
-                model.held_bytes for model in self._models.values() if sizing.has_own_memory(model.device) == own
+                model.resident_bytes for model in self._models.values() if sizing.has_own_memory(model.device) == own
             )
             if (used > room or len(self._models) >= MOST_MODELS) and self._models[key] not in keep:
                 del self._models[key]

@@ -27,7 +27,7 @@ class Mismatch(Exception):
     """A path does not apply, or gave the wrong answer."""
 
 
-def why_not(error: Exception) -> str:
+def fallback_reason(error: Exception) -> str:
     """The reason to report for skipping a path. Re-raises errors that another path would not fix."""
     if isinstance(error, SpecvizError) or is_out_of_memory(error):
         raise error
@@ -69,7 +69,7 @@ class Reference:
             if self._has_state:
                 drift = max(drift, self._mid_pass_rollback_error(cache))
         if not (drift <= ROLLBACK_TOLERANCE or drift <= min(3 * self._noise(path, logits), self._tolerance)):
-            raise Mismatch(f"forgotten guesses change its logits by {drift:.2%}")
+            raise Mismatch(f"rolled-back draft tokens change its logits by {drift:.2%}")
 
     def _ordinary_logits(self) -> Tensor:
         network, device = self._model.network, self._model.device

@@ -4,7 +4,7 @@ import torch
 
 from specviz.engine.model import Model, Path
 from specviz.engine.paths import costs, llama
-from specviz.engine.paths.check import Mismatch, Reference, why_not
+from specviz.engine.paths.check import Mismatch, Reference, fallback_reason
 from specviz.engine.paths.cuda import support
 from specviz.engine.paths.cuda.graphs import GraphedPath
 from specviz.engine.paths.cuda.static import StaticPath
@@ -26,7 +26,7 @@ def tune(model: Model) -> Work[None]:
     try:
         reference = Reference(model)
     except Exception as error:
-        raise SpecvizError(f"{model.name} does not run on text alone: {why_not(error)}.") from None
+        raise SpecvizError(f"{model.name} does not run on text alone: {fallback_reason(error)}.") from None
     skipped: list[str] = []
     path: Path
     candidates = [("fused kernels", _fused), ("CUDA graphs", _static)] if model.device.type == "cuda" else []
@@ -38,13 +38,15 @@ def tune(model: Model) -> Work[None]:
             skipped += graphed.fallbacks
             break
         except Exception as error:
-            skipped.append(f"{fallback}: {why_not(error)}")
+            skipped.append(f"{fallback}: {fallback_reason(error)}")
     else:
         path = model.path
         try:
             reference.check(path)
         except Exception as error:
-            raise SpecvizError(f"{model.name} cannot roll back after a rejected guess: {why_not(error)}.") from None
+            raise SpecvizError(
+                f"{model.name} cannot roll back after a rejected draft token: {fallback_reason(error)}."
+            ) from None
     model.path, model.tuned = path, True
     model.fallbacks += skipped
 

@@ -162,7 +162,7 @@ def test_a_faint_trace_of_forgotten_guesses_fails_the_trial(trial, monkeypatch):
         return logits + 1e-6 * cache.furthest
 
     plant(monkeypatch, remembering)
-    assert_fails(trial, "rollback", "forgotten guesses")
+    assert_fails(trial, "rollback", "rolled-back draft tokens")
 
 
 def test_bits_that_depend_on_the_width_fail_a_path_that_promises_otherwise(trial, monkeypatch):

@@ -82,8 +82,8 @@ def faint_trace(monkeypatch, network):
 FAULTS = {
     wrong_position: "off by",
     no_mask: "off by",
-    no_rollback: "forgotten guesses",
-    faint_trace: "forgotten guesses",
+    no_rollback: "rolled-back draft tokens",
+    faint_trace: "rolled-back draft tokens",
 }
 
 
@@ -135,5 +135,5 @@ def test_a_path_that_never_repeats_itself_exactly_is_not_blamed_on_its_rollback(
     monkeypatch.setattr(TransformersKVCache, "forward", unsteady)
     model = loaded("none")
     Reference(model).check(model.path)
-    with pytest.raises(Mismatch, match="forgotten guesses"):
+    with pytest.raises(Mismatch, match="rolled-back draft tokens"):
         Reference(model).check(faint_trace(monkeypatch, model.network))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from specviz.engine.model import Model, Path
 from specviz.engine.paths import llama
-from specviz.engine.paths.check import Mismatch, Reference, why_not
+from specviz.engine.paths.check import Mismatch, Reference, fallback_reason
 from specviz.engine.paths.cpu import experts, integer, packed, weights
 from specviz.engine.paths.cpu.compiled import CompiledPath
 from specviz.engine.paths.cpu.kernels import Kernels, load_kernels
@@ -42,7 +42,7 @@ class Preparer:
                 model.path, model.tuned = (yield from attempt(model)), True
                 break
             except Exception as error:
-                skipped.append(f"{fallback}: {why_not(error)}")
+                skipped.append(f"{fallback}: {fallback_reason(error)}")
             del model
         else:
             model = load()
@@ -89,7 +89,7 @@ class Preparer:
                 reference.check(compiled)
                 return compiled
             except Exception as error:
-                model.fallbacks.append(f"compiled forward: {why_not(error)}")
+                model.fallbacks.append(f"compiled forward: {fallback_reason(error)}")
         reference.check(path)
         return path
 

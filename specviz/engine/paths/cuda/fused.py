@@ -17,8 +17,8 @@ KV_SPLITS = 16  # a pass has too few queries to fill a GPU, so attention is also
 
 
 class FusedPath(GraphedPath):
-    def __init__(self, network: Any, judge_speed: bool = True) -> None:
-        """Without `judge_speed` the NF4 kernel is used wherever it is correct."""
+    def __init__(self, network: Any, check_speed: bool = True) -> None:
+        """Without `check_speed` the NF4 kernel is used wherever it is correct."""
         blocks = network.model.layers
         layers = [llama.make_layer(block, lambda group: matmul.OwnMatmul(group).wide) for block in blocks]
         self.wide = llama.LlamaPath("prompt", network, layers, network.lm_head)
@@ -26,7 +26,7 @@ class FusedPath(GraphedPath):
             raise Mismatch(f"its head size is {self.wide.head_size}")
         groups = [group for block in blocks for group in llama.linear_groups(block)]
         with torch.cuda.device_of(self.wide.embeddings):
-            choice = matmul.choose(groups, self.wide.embeddings.dtype, judge_speed)
+            choice = matmul.choose(groups, self.wide.embeddings.dtype, check_speed)
         self.matmuls = [choice.matmuls[index : index + 4] for index in range(0, len(groups), 4)]
         self.fallbacks = [choice.fallback] if choice.fallback else []
         self.lost_on_speed, self.same_bits = choice.lost_on_speed, choice.same_bits

@@ -122,7 +122,7 @@ class Nf4Matmul:
         return parts
 
 
-def choose(groups: Sequence[Sequence[Any]], dtype: torch.dtype, judge_speed: bool = True) -> MatmulChoice:
+def choose(groups: Sequence[Sequence[Any]], dtype: torch.dtype, check_speed: bool = True) -> MatmulChoice:
     dense = [all(type(layer) is nn.Linear for layer in group) for group in groups]
     copied = sum(layer.weight.nbytes for group in itertools.compress(groups, dense) if group[1:] for layer in group)
     join = copied <= JOIN_SHARE * hardware.memory_bytes(groups[0][0].weight.device)
@@ -137,10 +137,10 @@ def choose(groups: Sequence[Sequence[Any]], dtype: torch.dtype, judge_speed: boo
     if not fitting or not support.suits_nf4_kernel(groups[0][0].weight.device):
         return MatmulChoice(matmuls, theirs)
     # Test on the first layers only, so that the others' scales are copied only if the kernel is chosen.
-    tried = [_Contest.of(groups[index], dtype) for index in fitting[: 4 * TIMED_LAYERS]]
+    tried = [_KernelTrial.of(groups[index], dtype) for index in fitting[: 4 * TIMED_LAYERS]]
     if fault := next(filter(None, map(_fault, tried)), None):
         return MatmulChoice(matmuls, theirs, fault)
-    if judge_speed and (ratio := _cached_time_ratio(tried)) > MAX_SLOWDOWN:
+    if check_speed and (ratio := _cached_time_ratio(tried)) > MAX_SLOWDOWN:
         return MatmulChoice(matmuls, theirs, f"the NF4 kernel took {ratio:.2f} times as long", lost_on_speed=True)
     del tried
     for index in fitting:
@@ -154,7 +154,7 @@ def shuffle(x: Tensor, run: int) -> Tensor:
 
 
 @dataclass
-class _Contest:
+class _KernelTrial:
     """Our matmul and bitsandbytes', on one group's real weights."""
 
     ours: Nf4Matmul
@@ -162,12 +162,12 @@ class _Contest:
     x: Tensor  # [16, K]
 
     @classmethod
-    def of(cls, group: Sequence[Any], dtype: torch.dtype) -> "_Contest":
+    def of(cls, group: Sequence[Any], dtype: torch.dtype) -> "_KernelTrial":
         x = torch.arange(WIDEST * group[0].in_features, device=group[0].weight.device).float().sin()
         return cls(Nf4Matmul(group, dtype), OwnMatmul(group), x.view(WIDEST, -1).to(dtype))
 
 
-def _fault(contest: _Contest) -> str | None:
+def _fault(contest: _KernelTrial) -> str | None:
     expected = contest.theirs(contest.x, WIDEST)[0].float()
     try:
         result = contest.ours(shuffle(contest.x, contest.ours.shuffle), WIDEST).sum(0)
@@ -179,7 +179,7 @@ def _fault(contest: _Contest) -> str | None:
     return None if error < 0.02 else f"the NF4 kernel was off by {error:.1%}"
 
 
-def _cached_time_ratio(contests: Sequence[_Contest]) -> float:
+def _cached_time_ratio(contests: Sequence[_KernelTrial]) -> float:
     """Cached on disk per GPU and model shape, so that every process chooses the same matmuls. They affect rounding, and
     a comparison can only be resumed with the same ones.
     """
@@ -194,7 +194,7 @@ def _cached_time_ratio(contests: Sequence[_Contest]) -> float:
     return float(cached.view(np.float64)[0])
 
 
-def _race_time_ratio(contests: Sequence[_Contest]) -> float:
+def _race_time_ratio(contests: Sequence[_KernelTrial]) -> float:
     """The time that a race would spend in our matmuls, over the time in bitsandbytes'."""
     inputs = [contest.x for contest in contests]
 

@@ -97,7 +97,7 @@ def test_taps():
 def test_a_t4_never_tries_the_nf4_kernel(monkeypatch):
     model = network(nf4=True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 5))
-    monkeypatch.setattr(matmul, "_Contest", None)
+    monkeypatch.setattr(matmul, "_KernelTrial", None)
     assert (FusedPath(model).name, FusedPath(model).fallbacks) == (THEIRS, [])
 
 
@@ -125,7 +125,7 @@ class TestNf4Kernel:
         assert (path.name, path.fallbacks) == (
             (THEIRS, [f"the NF4 kernel took {ratio} times as long"]) if ratio else (KERNEL, [])
         )
-        assert FusedPath(network(nf4=True), judge_speed=False).name == KERNEL
+        assert FusedPath(network(nf4=True), check_speed=False).name == KERNEL
 
     @pytest.mark.parametrize(("ratios", "name"), [((1.29, 1.31), KERNEL), ((1.31, 1.29), THEIRS)])
     def test_a_card_and_a_model_have_one_verdict(self, monkeypatch, ratios, name):
