@@ -35,8 +35,8 @@ LEAST_WORK_SECONDS = 5  # a shorter lease is not worth one of the visitor's call
 
 class ZeroGpuBackend:
     def __init__(self, target: str, drafts: Sequence[str], tokens_per_second: float) -> None:
-        """Loads every model, so it must be called on the main thread."""
-        os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")  # CUDA is emulated on this thread only
+        """Loads every model. Call it on the main thread, the only one on which ZeroGPU emulates CUDA."""
+        os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")  # or transformers loads on other threads
         self._tokens_per_second, self._compiled = tokens_per_second, False
         self._draft_models = len({drafters.named(draft).model for draft in drafts} - {None})
         self._local = local = LocalBackend()

@@ -36,7 +36,7 @@ class Answer:
 
 @dataclass
 class Score:
-    """Each `Digits` string has one digit per answer token, describing the pass that would start at that token."""
+    """In each `Digits` string, character i is a count (0-9, then a-g) for a pass that starts at answer token i."""
 
     kept: Digits  # draft tokens accepted, up to the first rejection
     offered: Digits | None = None  # draft tokens proposed. None if the drafter always proposes as many as requested

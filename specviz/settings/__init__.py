@@ -128,7 +128,7 @@ class Templating(Checked):
         Choice(("auto", "on", "off")),
         "Thinking",
         "If the model can",
-        "auto is off for a preset, and otherwise as the template has it",
+        "auto is off for a Qwen3 preset, and otherwise as the template has it",
         per_request=True,
     )
     raw: bool = setting(False, Switch(), "Raw prompt", "No chat template", "skip the chat template", per_request=True)

@@ -80,7 +80,7 @@ def test_a_log_that_a_browser_kept_opens_whole():
         ([{"answer": SECOND["answers"][0]}], "same result twice"),
         ([{"score": SECOND["scores"][0] | {"draft": "other"}}], "unknown drafter"),
         ([{"skipped": {"prompt": 99, "reason": ""}}], "prompt that it does not hold"),
-        ([{"drafter": SECOND["candidates"][0] | {"weight_bytes": -1}}], "size is out of range"),
+        ([{"drafter": SECOND["candidates"][0] | {"weight_bytes": -1}}], "weight_bytes: .* or equal to 0"),
         ([{"conditions": {}}], "no set-up"),
         ([{"busy": "yes"}], "valid boolean"),
         ([{"removal": {"drafts": [each["name"] for each in SECOND["candidates"]], "unscored": []}}], "is empty"),

@@ -39,6 +39,7 @@ def test_a_forwarded_job_is_still_public_when_its_turn_comes(demo):
         visitor = served.Visitor(demo)
         visitor.http.headers.update(headers)
         values = {"prompts": {"text": "The owner’s."}, "max_new_tokens": 4, "confirm": 0}
-        return visitor.job("compare", **values)["view"]["reused"]["answers"]
+        return visitor.job("compare", **values)["view"].get("reused")
 
-    assert [reused(), reused(Via="1.1 proxy"), reused()] == [0, 0, 1]
+    one = "1 answer came from earlier runs. All times are new."
+    assert [reused(), reused(Via="1.1 proxy"), reused()] == [None, None, one]

@@ -113,7 +113,7 @@ class DraftSource(ABC):
 
     @abstractmethod
     def describe(self, vocabulary: Vocabulary, vocab_size: int) -> Candidate:
-        """The arguments are the target's."""
+        """This drafter's entry in a comparison. `vocabulary` and `vocab_size` are the target's."""
 
     @abstractmethod
     def start(self, target: Model, sampler: Sampler, prompt: TokenizedPrompt, new_tokens: int) -> Drafter: ...

@@ -18,8 +18,8 @@ class Runner:
         self._cache = model.path.open(self._capacity, taps=taps)
         self._chunks = PrefillChunks(model)
         self._cached: list[int] = []
-        # Draft tokens that follow `_cached` in the cache, copied to the host asynchronously. The copy is done by the
-        # next call of `logits`, whose caller must have synced with the device to know the next tokens.
+        # Draft tokens that follow `_cached` in the cache, copied to the host asynchronously. The copy has finished
+        # before the next call of `logits`, because the caller syncs with the device to learn which were accepted.
         self._drafted: list[Tensor] = []
 
     def logits(self, tokens: list[int], draft_ids: Tensor | None = None) -> Tensor:

@@ -157,7 +157,7 @@ def _slab_rows(inputs: int, multiple: int) -> int:
 
 
 def _byte_weights(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Quantizes rows to 7 bits, and returns (bytes, scales) for `arrange`."""
+    """Quantizes each block of weights to -63..63, stored plus 63 in a byte. Returns (bytes, a scale per block)."""
     slab = torch.zeros(len(rows), padded(rows.shape[1], BLOCK))
     slab[:, : rows.shape[1]] = rows
     blocks = slab.view(len(rows), -1, BLOCK)
