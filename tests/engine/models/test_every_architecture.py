@@ -33,7 +33,7 @@ WRITING = {"max_new_tokens": 12, "repetition_penalty": 3.0}
 NO_ROLLBACK = ["blt", "cpmant", "openai-gpt", "prophetnet", "recurrent_gemma", "reformer", "xlnet"]
 REFUSED = {
     **dict.fromkeys(NO_ROLLBACK, "cannot roll back"),
-    **dict.fromkeys(["gemma4_assistant", "gemma4_unified_assistant"], "head of a kind that is not supported"),
+    **dict.fromkeys(["gemma4_assistant", "gemma4_unified_assistant"], "is a trained head .* Give it as the draft"),
     "xlm": "not a causal",
 }
 # Gemma 3n's vision tower needs timm, and MusicGen writes several streams of sound.
