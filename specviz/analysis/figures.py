@@ -12,12 +12,12 @@ def percent(share: float | None) -> str:
 
 
 def times(ratio: float) -> str:
-    """A ratio below 1 is never rounded up to 1.00, which would read as no loss."""
+    """Formats a ratio to two decimals. One below 1 is never rounded up to 1.00, which would read as no loss."""
     return f"{min(ratio, 0.99) if ratio < 1 else ratio:.2f}×"
 
 
 def times_or_slowdown(ratio: float) -> str:
-    """For use under a "speed-up" heading, where only a slowdown needs a label."""
+    """Like `times`, but labels a slowdown. For use under a "speed-up" heading, where a gain needs no label."""
     return f"{times(ratio)} slowdown" if ratio < 1 else times(ratio)
 
 

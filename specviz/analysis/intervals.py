@@ -12,7 +12,7 @@ from specviz.settings import MAX_DRAFT_LENGTH, DraftLength
 Outcome = Literal["faster", "slower", "same", "unknown"]
 
 USEFUL = 1.05  # a smaller ratio, either way, is not worth acting on
-TIMING = 0.01  # the smallest margin: two lanes that do identical work differ by this much
+TIMING = 0.01  # the smallest relative margin: two lanes that do identical work differ by this much
 WIDEST = 20.0  # caps a log-scale margin, so that exp() cannot overflow
 PREDICTION = 0.1  # the relative error allowed for in predicted times. More prompts do not reduce it
 
@@ -24,7 +24,7 @@ def student(freedom: float, tail: float) -> float:
 
 
 def time_interval(speedup: float, margin: float, draft_length: DraftLength = "auto") -> list[float]:
-    """`margin` is relative to the speculative lane's time, since times are additive over steps and prompts.
+    """The speed-up's [low, high], where `margin` is the relative error of the speculative lane's time.
 
     The upper bound is capped at the draft length plus one, which is the most tokens that a pass can produce.
     """
@@ -33,7 +33,7 @@ def time_interval(speedup: float, margin: float, draft_length: DraftLength = "au
 
 
 def log_interval(value: float, margin: float) -> list[float]:
-    """For a margin on a logarithmic scale."""
+    """[low, high] around `value`, where `margin` is the half-width on a natural-log scale."""
     factor = math.exp(min(margin, WIDEST))
     return [value / factor, value * factor]
 
@@ -77,7 +77,7 @@ class Jackknife:
     def of(
         cls, units: np.ndarray, figure: Callable[[np.ndarray], Any], weights: np.ndarray | None = None
     ) -> "Jackknife":
-        """`units` is [units, ...], and additive. `figure` maps a batch of sums to one positive number for each."""
+        """Leaves out each row of `units` [n, ...] in turn. `figure` maps the other rows' sums to n positive numbers."""
         nothing = np.zeros_like(units[:1])
         # Prefix plus suffix sums, since total - unit would lose precision when one unit dominates.
         before, after = units.cumsum(0)[:-1], units[::-1].cumsum(0)[-2::-1]

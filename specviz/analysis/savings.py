@@ -35,12 +35,12 @@ class Saving:
 @dataclass(frozen=True)
 class Savings:
     sentence: str
-    figures: list[Saving]  # one answer, a thousand, memory, users
+    figures: list[Saving]  # in order: time saved on one answer and on a thousand, extra memory, number of users
     gains: list[tuple[int, float]]  # (users at once, predicted speed-up)
 
 
 def of_run(run: Run) -> Savings | None:
-    """None until both lanes have finished. A race on a busy machine uses times estimated from idle timings."""
+    """A race's savings, or None if it is unfinished or has no verdict. A busy race is retimed from idle timings."""
     run = idle.estimated(run) or run
     found = gain.of_run(run)
     if not found or "stopped" in (run.plain.stop_reason, run.speculative.stop_reason):
@@ -79,7 +79,7 @@ def _not_known(draft_bytes: int | None) -> Savings:
 
 
 def _pass_costs(run: Run) -> list[PassCost]:
-    """Adds prefill as a timed pass, since it is often the only one wide enough to be compute-bound."""
+    """The timed passes, plus prefill if it is the widest and slowest: often no other pass is compute-bound."""
     costs, prefill = run.setup.pass_costs, PassCost(1, run.prompt_tokens, run.plain.steps[0].seconds)
     is_widest = all(prefill.width > cost.width and prefill.seconds > cost.seconds for cost in costs if cost.users == 1)
     return [*costs, prefill] if is_widest else costs
@@ -93,10 +93,10 @@ def savings(
     basis: str = "measured",
     costs: Sequence[PassCost] = (),
 ) -> Savings:
-    """`plain_seconds` is one answer's latency without speculation.
+    """Words the time that `speedup` saves, the memory that it costs, and the number of users that it holds for.
 
-    `basis` is "estimated" if the plain lane's answer had a different length. `costs` are the timed passes that `gains`
-    were predicted from.
+    `plain_seconds` is one answer's latency without speculation. `basis` is "estimated" if the plain lane's answer had a
+    different length. `costs` are the timed passes that `gains` were predicted from.
     """
     saved = plain_seconds - plain_seconds / speedup
     tone = "good" if saved > 0 else "bad"
@@ -144,7 +144,7 @@ def gains_by_users(costs: Sequence[PassCost], drafting: Drafting) -> list[tuple[
 
 
 def _batched(curve: dict[int, float], alone: dict[int, float], users: int, width: float) -> float | None:
-    """Past a batch's widest timed pass, scales its cost like a single-user pass with the same total tokens."""
+    """A batched pass's seconds. Past the widest timed, it grows like a one-user pass with the same total tokens."""
     widest = max(curve)
     if width <= widest:
         return _timed(curve, width)
@@ -153,7 +153,7 @@ def _batched(curve: dict[int, float], alone: dict[int, float], users: int, width
 
 
 def _timed(curve: dict[int, float], width: float) -> float | None:
-    """Interpolates a pass's cost. Extrapolates only if the curve is rising, since a flat one could bend anywhere."""
+    """Interpolates a pass's seconds, or gives None. Extrapolates only a curve that is already compute-bound."""
     widths = sorted(curve)
     if len(widths) < 2 or width < widths[0]:
         return None

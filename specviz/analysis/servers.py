@@ -19,12 +19,12 @@ def text_loops(text: str) -> bool:
 
 
 def first_token_lead(plain: float, ours: float) -> float:
-    """The log ratio of the plain server's TTFT to the speculating server's, after allowing for the client."""
+    """The log of the plain server's TTFT over the speculating server's, with an allowance for client delay."""
     return math.log(plain / (ours + LEAST_LEAD_SECONDS))
 
 
 def quicker_first_token(server: str, plain: float, ours: float, lead: float, margin: float) -> str | None:
-    """Speculation cannot lower TTFT, so a significant `lead` has another cause, which would inflate the speed-up."""
+    """A warning if the TTFT `lead` is significant. Speculation cannot lower TTFT, so the servers differ otherwise."""
     if outcome(log_interval(math.exp(lead), margin)) != "faster":
         return None
     return (

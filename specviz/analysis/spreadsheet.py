@@ -15,7 +15,7 @@ def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> st
 
 
 def _inert(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, even in quotes."""
+    """Rounds floats, and escapes text that starts like a formula, which a spreadsheet would run even in quotes."""
     if isinstance(value, str) and (value.lstrip().startswith(tuple("=+-@")) or value.startswith(tuple("\t\r\n"))):
         return "'" + value
     return round(value, 4) if isinstance(value, float) else value

@@ -32,7 +32,7 @@ class LocalBackend:
 
     @property
     def engine(self) -> "Engine":
-        """Created on first use, so that opening the page or a saved file does not import torch."""
+        """The engine, created on first use so that opening the page or a saved file does not import torch."""
         with self._starting:
             if self._engine is None:
                 with _collector_paused():
@@ -65,7 +65,7 @@ class LocalBackend:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Importing torch and transformers creates a million long-lived objects, and GC passes over them slow it down."""
+    """Pauses GC, which slows importing torch and transformers by scanning their million long-lived objects."""
     running = gc.isenabled()
     gc.disable()
     try:

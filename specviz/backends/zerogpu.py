@@ -58,7 +58,10 @@ class ZeroGpuBackend:
         return self._call(functools.partial(_race, request), self._seconds(size))
 
     def run_on_device(self, task: DeviceTask[T], size: LeaseSize) -> Generator[T | Progress, None, None]:
-        """The estimate runs high, so a first lease is capped at the anonymous quota. If refused, it asks for less."""
+        """Runs `task` on a GPU lease, and asks for a shorter lease if ZeroGPU refuses.
+
+        `_seconds` overestimates, so the first lease is capped at what an anonymous visitor's quota allows.
+        """
         seconds = min(self._seconds(size), math.inf if size.overran else ANONYMOUS_SECONDS)
         while True:
             try:

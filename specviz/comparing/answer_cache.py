@@ -17,7 +17,7 @@ from specviz.request.request import Request
 
 T = TypeVar("T")
 
-TIMED_PROMPTS = 3  # prompts of similar length to time before cached results are given their median times
+TIMED_PROMPTS = 3  # cached results reuse this run's median times once this many prompts of similar length are timed
 
 
 class AnswerCache:
@@ -44,7 +44,7 @@ class AnswerCache:
 
 
 class Reuse:
-    """One measurement's use of the cache. Cached times may be from a busier machine, so this run's replace them."""
+    """One measurement's use of the cache. Cached times may be from a busier machine, so fresh ones replace them."""
 
     def __init__(self, comparison: Comparison, cache: AnswerCache | None, fresh: bool) -> None:
         self._comparison, self._cache, self._fresh = comparison, cache, fresh
@@ -96,7 +96,7 @@ class Reuse:
         return round(each_token * prompt_tokens, 7), *others
 
     def _score_key(self, key: object, answer: Answer, draft: str) -> object:
-        """Includes the answer's ids, since a regenerated answer can break a near tie the other way."""
+        """A score's cache key. It has the answer's token ids, since regenerating can break a near tie the other way."""
         settings = self._comparison.settings
         rule = None if settings.greedy else settings.draft_sampling
         return "score", key, answer.words and answer.words.ids, self._comparison.candidate(draft).identity, rule

@@ -1,4 +1,4 @@
-"""Loads a `History`. This is not in `drafters/`, since the source may be a comparison, which that cannot import."""
+"""Loads a `History`. The source may be a saved comparison, and `drafters/` may not import `record/` to read one."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from specviz.record.formats import MAX_SAVED_BYTES
 
 
 def load(source: Any, drafts: Sequence[str], column: str | None = None, encoding: str | None = None) -> History:
-    """From a file, or from a list as `History.of_list` takes it."""
+    """Loads suffix decoding's history from a path, or from a list in the form that `History.of_list` takes."""
     if source is None:
         return History()
     if not any(drafters.named(name).learns for name in drafts):

@@ -17,7 +17,7 @@ class LeasedMeasurement:
     """Takes leases until the comparison is finished. Each gets the event log so far, and returns its new events."""
 
     def __init__(self, comparison: Comparison, host: DeviceHost, **options: Any) -> None:
-        """`options` are for the `Measurement`."""
+        """`options` are passed to each lease's `Measurement` as keyword arguments."""
         self._comparison, self._host, self._options = comparison, host, options
         self.log = EventLog.of(comparison)
         self.batches = 0  # batches of events received: one per prompt, and one at the end of each lease
@@ -39,7 +39,7 @@ class LeasedMeasurement:
 def _measure(
     log: EventLog, options: dict[str, Any], backend: Backend, seconds: float
 ) -> Generator[Progress | list[Event], None, None]:
-    """Events are sent a whole prompt at a time, so a lease that is cut off leaves no prompt half done."""
+    """Measures for one lease. Yields events a whole prompt at a time, so a cut-off lease leaves no prompt half done."""
     measurement, sent, done = Measurement(log.reduced(), backend, **options), 0, 0
     with closing(measurement.run(seconds)) as work:
         for progress in work:
@@ -51,7 +51,7 @@ def _measure(
 
 
 def _lease_size(comparison: Comparison, overran: bool) -> LeaseSize:
-    """An upper bound on the remaining work. Answers are generated with a drafter, so count as speculative lanes."""
+    """An upper bound on the remaining work. A missing answer counts as a speculative lane, as a drafter is used."""
     prompts = len(comparison.prompts) - len(comparison.skipped)
     scorable = sum(map(comparison.can_score, comparison.working))
     scores = max(0, prompts * scorable - len(comparison.scores))

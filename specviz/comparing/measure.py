@@ -28,7 +28,7 @@ T = TypeVar("T")
 PromptWork = Generator[Progress | Advanced, None, T]
 
 SCORING, CONFIRMING = "Scoring the drafters on prompt", "Racing to confirm, prompt"
-DETAILED_PROMPTS = 24  # later races are replayed from their scores or, if unscored, saved without top-k choices
+DETAILED_PROMPTS = 24  # races on later prompts save only totals or, if unscored, steps without top-k choices
 TIMED_TOKENS = 6  # tokens to regenerate, to time the target when the answer came from the cache
 MARGIN = 2  # the next prompt is assumed to take up to this many times the slowest so far
 
@@ -120,7 +120,7 @@ class Measurement:
         self._writer.emit(Event(conditions=Conditions(setup, identity, GivenHistory.of(self._history))))
 
     def _request(self, prompt: int) -> Request:
-        """Pins the models' revisions, since a Hub ref or a local folder may change while the comparison runs."""
+        """The prompt's request, with model revisions pinned, since a Hub ref or local folder may change mid-run."""
         return self._comparison.request(prompt).changed(revisions=self._revisions, history=self._history.before(prompt))
 
     def _unscored(self, prompt: int) -> bool:
@@ -197,7 +197,7 @@ class Measurement:
         return timed.reading_seconds, timed.pass_seconds
 
     def _add_answer(self, prompt: int, answer: Answer, cached: bool = False) -> None:
-        """If the prompt already has an answer, the new one must match it, or the existing scores would be invalid."""
+        """Records the answer. If the prompt has one already, raises unless they match, as its scores depend on it."""
         if not (own := self._remaining.answers.get(prompt)):
             self._writer.add_answer(prompt, answer, cached)
         elif own.tokens != answer.tokens or (own.words and answer.words and own.words.ids != answer.words.ids):
@@ -245,7 +245,7 @@ class Measurement:
     def _phase(
         self, stage: str, prompts: list[int], lacks: Callable[[int], object], work: Callable[[int], PromptWork[None]]
     ) -> Work[bool]:
-        """Returns whether there was time for all the prompts."""
+        """Runs `work` on each prompt for which `lacks` is true. Returns False if the deadline stopped it early."""
         left, deadline = TimeLeft(stage, len(prompts)), self._deadline
         watch, was_busy = busy.Watch(self._cores), bool(self._comparison.busy)
         for turn, prompt in enumerate(prompts):

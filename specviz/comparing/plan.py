@@ -24,7 +24,7 @@ ANY_PROMPT = "each prompt"  # a placeholder, since a request needs a prompt. Eac
 def plan(
     request: Request, drafts: list[str], prompts: list[Prompt], confirm: int = CONFIRM, best_length: bool = True
 ) -> Comparison:
-    """With `best_length`, the request's draft length is only for the drafters that cannot be scored."""
+    """An empty comparison. With `best_length`, only drafters that cannot be scored use the request's draft length."""
     names = list(dict.fromkeys(drafters.named(name).name for name in drafts))
     if not 1 <= len(names) <= MOST_DRAFTERS:
         raise SpecvizError(f"Choose from 1 to {MOST_DRAFTERS} drafters, not {len(names)}.")

@@ -112,7 +112,7 @@ def _without_results(comparison: Comparison, prompts: list[Prompt]) -> Compariso
 
 
 def _fault(log: EventLog) -> str | None:
-    """Each removal scans the whole comparison, so their number is checked first to keep the reduction linear."""
+    """Why the log is invalid, or None. Removals are counted before reducing, as each scans the whole comparison."""
     if sum(event.removal is not None for event in log.events) > MOST_DRAFTERS:
         return "it removes more drafters than a comparison can have."
     return FORMAT.fault(log.start) or FORMAT.fault(log.reduced())

@@ -88,8 +88,6 @@ class Described:
 
 @dataclass(frozen=True)
 class DrafterFailed:
-    """A drafter that failed."""
-
     draft: str
     reason: str
 

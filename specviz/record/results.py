@@ -1,4 +1,4 @@
-"""A lane's totals, and one raced lane of a comparison, saved with all its steps or, to save space, as totals only."""
+"""`Tally`, a lane's totals, and `Result`, one raced lane of a comparison, saved with its steps or as totals only."""
 
 import zlib
 from collections.abc import Iterable
@@ -19,7 +19,8 @@ def ratio(part: float | None, whole: float | None) -> float | None:
 class Tally:
     """Counts that add up over steps, lanes and prompts. Rates are derived from them, never stored.
 
-    The `writing_` fields (saved keys) cover decode only: every step but the first, which includes prefill.
+    The `writing_` fields cover decode only: every step but the first, which includes prefill. Their names are keys in
+    saved files.
     """
 
     tokens: Count = 0
@@ -95,7 +96,7 @@ class Result:
     draft: str | None = None
     draft_length: Annotated[int, Field(ge=1, le=MAX_DRAFT_LENGTH)] | Literal["auto"] | None = None
     totals: Tally | None = None  # in place of `lane`
-    # Its group of lanes. A drafter that is raced later gets a new plain lane, since the machine's speed drifts.
+    # Numbers the groups of lanes raced together on this prompt. Each has its own plain lane, as machine speed drifts.
     heat: int = 0
 
     def tally(self) -> Tally:

@@ -71,7 +71,7 @@ class Copied:
     matched: int = 0  # the length of the matched suffix, in tokens
     text: str = ""  # the matched suffix
     answer: int | None = None  # the latest history answer that proposes the first draft token, counting from 1
-    votes: int = 1  # how many of the `voters` matches propose the first draft token
+    votes: int = 1  # how many suffix matches propose the first draft token, out of `voters` matches in all
     voters: int = 1
 
 
@@ -137,8 +137,7 @@ class Setup:
     # For a race on servers: whether the speculating one reported draft counts per step, per answer, or not at all.
     served: Literal["steps", "totals", "timings"] | None = None
     unfair: str | None = None  # for a race on servers: why the two cannot be compared
-    # The drafter's pass costs, empty if it has no weights. Set only if both these and `pass_costs` were timed on an
-    # idle machine.
+    # The drafter's pass costs, empty if it has no weights. None unless it and the target were timed on an idle machine.
     idle_draft_costs: Items[PassCost] | None = None
 
 

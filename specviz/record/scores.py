@@ -1,4 +1,4 @@
-"""The target's answer to a prompt, and a drafter's score against it. Any race on that prompt follows from the two."""
+"""The target's answer to a prompt, and a drafter's score against it. Together they predict a race at any length."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Words:
     ids: Items[int]
     texts: Items[str]
     labels: Items[tuple[int, str]]  # (position, label), where a token's display text differs from its entry in `texts`
-    probs: Items[float] | None = None  # the target's, when sampling. Saved only for `--draft-sampling paper`
+    probs: Items[float] | None = None  # the target's probability of each token. Saved only for `--draft-sampling paper`
 
 
 @dataclass

@@ -16,10 +16,10 @@ MARKERS = {
 
 
 def ends_thinking(prompt: str, answer: Iterable[str]) -> bool:
-    """`prompt` is the templated prompt, and `answer` is the text of each token, special tokens included.
+    """Whether the answer ends inside a thinking block.
 
-    An opening marker counts only at the very end of the prompt or the very start of the answer. Anywhere else it is
-    ordinary text.
+    `prompt` is the templated prompt, and `answer` is the text of each token, special tokens included.
+    An opening marker counts only at the very end of the prompt or the very start of the answer.
     """
     prompt, text = prompt.rstrip(), "".join(answer).lstrip()
     return any((prompt.endswith(opens) or text.startswith(opens)) and end not in text for opens, end in MARKERS.items())

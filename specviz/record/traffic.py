@@ -28,7 +28,7 @@ class Load:
 
     users: Items[int] = field(default_factory=lambda: [1, 2, 4, 8, 16])
     rounds: int = 4
-    requests: int | None = None  # in a round
+    requests: int | None = None  # per round, rounded up by `round_size` to at least one per user
     max_new_tokens: int = 128
     temperature: float = 0.0
     top_p: float = 1.0
@@ -59,7 +59,7 @@ class Load:
         return self.requests * math.ceil(users / self.requests) if self.requests else max(2 * users, 4)
 
     def mix_size(self) -> int:
-        """The size of the request mix: the largest that divides the number of requests at every number of users."""
+        """The number of requests in the repeating mix: the GCD of the request totals at each number of users."""
         return self.rounds * math.gcd(*map(self.round_size, self.users))
 
     def calls(self, servers: int) -> int:
@@ -138,7 +138,7 @@ class Call:
 
     @property
     def tpot_seconds(self) -> float | None:
-        """The time for each token after the first."""
+        """The mean time per output token after the first (TPOT). None if it cannot be measured."""
         later = (self.tokens or 1) - 1
         return (self.seconds - self.first_token_seconds) / later if later > 0 and not self.buffered else None
 
@@ -175,7 +175,7 @@ class Sitting:
 @dataclass
 class Traffic:
     load: Load
-    servers: Items[Served]  # the plain one first
+    servers: Items[Served]  # the plain server first
     prompt_count: int
     first_prompt: str
     hardware: str  # as the user stated it, since servers do not report it
@@ -185,7 +185,7 @@ class Traffic:
     notes: Items[str] = field(default_factory=list)
     finished: bool = False
     targets: Targets = field(default_factory=Targets)
-    # Indexed by `Round.prompts`. Saved only when servers are measured one at a time, so that they can be sent again.
+    # Indexed by `Round.prompts`. Saved only if the plain server was measured alone, to resend to servers added later.
     conversations: Items[Conversation] | None = None
     tag_seed: int | None = None  # seeds the random tags that make each request unique
     sitting: Sitting | None = None

@@ -30,7 +30,7 @@ class TrafficMeasurement:
     """`traffic` is valid whenever `run` yields, so stopping keeps every finished round."""
 
     def __init__(self, traffic: Traffic, servers: list[Server], workload: Workload) -> None:
-        """`servers` are the last of `traffic.servers`. The rounds of any earlier ones are in `traffic.sitting`."""
+        """Measures only `servers`, the tail of `traffic.servers`. Earlier servers' rounds are in `traffic.sitting`."""
         self._calls = len(servers) * sum(len(prompts) for _, prompts in workload.rounds)
         if (calls := self._calls // len(servers) * len(traffic.servers)) > MOST_CALLS:
             raise _too_many(calls)
@@ -133,7 +133,7 @@ class TrafficMeasurement:
             raise every_failure[0]
 
     def _warm_up(self, engine: ServingEngine, users: int) -> Work[None]:
-        """Runs at every number of users, since engines do one-off work the first time that they see a batch size."""
+        """Sends short untimed requests at this concurrency, since engines do one-off work for each new batch size."""
         load, raw = self.traffic.load, self.workload.conversations[0].raw
         asked = [tags.leading(Conversation.asking(WARM_UP, raw)) for _ in range(max(users, 2))]
         work = load_generator.wave(engine, users, asked, load.sampling(), WARM_UP_TOKENS)

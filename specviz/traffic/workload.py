@@ -40,7 +40,11 @@ class Workload:
 
     @classmethod
     def drawn(cls, listed: Sequence[Conversation], load: Load) -> Self:
-        """Each number of users gets the same mix, unless the prefix cache is on and the file has enough for all."""
+        """Picks each round's prompts.
+
+        Every number of users gets the same mix. The exception is when the prefix cache is on and `listed` has a prompt
+        for every request, in which case none is drawn twice.
+        """
         sizes = [(users, load.round_size(users)) for users in load.users for _ in range(load.rounds)]
         if load.prefix_cache and len(listed) >= load.calls(1):
             places = iter(random.Random(0).sample(spread(len(listed), load.calls(1), 1), load.calls(1)))

@@ -209,7 +209,7 @@ def _about_the_figure(row: DrafterRow, busy: bool) -> list[str]:
 
 
 def _savings(row: DrafterRow) -> str:
-    """Makes no prediction for more users, since a comparison times no batches. `specviz traffic` measures that."""
+    """A sentence on the time saved and the memory used, for one user only, since a comparison times no batches."""
     assert row.speedup and row.plain_seconds
     basis = "measured" if row.raced else "predicted"
     return savings.savings(row.plain_seconds, row.speedup, row.extra_bytes, basis=basis).sentence

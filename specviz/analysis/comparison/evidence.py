@@ -96,7 +96,7 @@ class Evidence:
         return [prompt for prompt in prompts if prompt in self.answers and _ends_thinking(self.answers[prompt])]
 
     def each_prompt(self, entry: DrafterEvidence, length: DraftLength, raced: bool, prompts: list[int]) -> np.ndarray:
-        """Counts: [prompts, lane, field]."""
+        """The drafter's measured counts if `raced`, or else its predicted ones: [prompts, lane, field]."""
         if raced:
             return np.array([entry.races[length].counts[prompt] for prompt in prompts], float)
         assert entry.predicted is not None and length != "auto"

@@ -29,7 +29,7 @@ def priced(comparison: Comparison) -> Comparison:
         return _retimed(comparison, costs)
     flat = replace(comparison.setup, pass_costs=[PassCost(1, 1, 1.0), PassCost(1, MAX_DRAFT_LENGTH + 1, 1.0)])
     free = dict.fromkeys([None, *(candidate.name for candidate in comparison.candidates)], FREE_DRAFTS)
-    # With drafts free, the longest would always be the best.
+    # `best_length` is off because, with free drafting, the longest draft would always win.
     return replace(_retimed(comparison, free), setup=flat, best_length=False)
 
 
@@ -80,7 +80,7 @@ def _at_stated_costs(comparison: Comparison) -> Comparison:
 
 
 def _idle_costs(comparison: Comparison) -> dict[str | None, IdleCosts] | None:
-    """Keyed by drafter (None for the plain lane). None unless all have idle timings, so that rows stay comparable."""
+    """Idle pass costs by drafter (None for the plain lane). None if any lacks them, so that rows stay comparable."""
     target = comparison.setup.pass_costs if comparison.setup else []
     drafts = [(None, []), *((each.name, [] if each.error else each.idle_costs) for each in comparison.candidates)]
     costs = {name: found for name, draft in drafts if (found := IdleCosts.of(target, draft))}
@@ -108,7 +108,7 @@ def _retimed(comparison: Comparison, costs: dict[str | None, IdleCosts]) -> Comp
 
 
 def _retimed_result(result: Result, costs: IdleCosts) -> Result:
-    """Works from the totals, since a long comparison does not save every step."""
+    """Re-estimates a lane's times from `costs` and its totals, since a long comparison does not save every step."""
     totals, draft_token = result.tally(), costs.draft_pass(1)
     later = totals.passes - 1
     drafting = totals.writing_drafted * draft_token

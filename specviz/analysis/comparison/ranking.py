@@ -95,7 +95,7 @@ def settles(interval: list[float] | None) -> bool:
 
 
 def _figures(length: DraftLength, sample: Sample, beside: Sample | None = None, scale: float = 1.0) -> AtLength:
-    """`beside` is a race at another draft length. The prediction is calibrated to it, and has at least its margin."""
+    """One length's figures. `scale` calibrates a prediction to the race `beside`, whose margin is its minimum."""
     sums, speedup = sample.ours, sample.speedup * scale
     tokens_per_pass, interval = sums.tokens / sums.passes, sample.interval(scale, beside)
     return AtLength(

@@ -97,7 +97,7 @@ def recipes(
     draft_quantization: str = "none",
     demand: Demand | None = None,
 ) -> list[ServingRecipe]:
-    """`quantization` and `draft_quantization` are the precisions that were measured."""
+    """A recipe for each serving engine. `quantization` and `draft_quantization` are the precisions as measured."""
     spec = drafters.named(draft.name, draft.method)
     demand = replace(demand or Demand(), learns=spec.learns)
     measured = Measured(length, draft_quantization, draft.same_vocab_size, draft.same_tokenizer, draft.quirks)
@@ -181,7 +181,7 @@ def _transformers(target: str, precision: str, serving: Serving) -> list[str]:
 
 
 def _serve_and_measure(plain: list[str], speculating: list[str], users: list[int], demand: Demand) -> list[str]:
-    """The servers run one after the other, so that each has the whole machine."""
+    """Commands and notes to start and load-test each server in turn, so that each has the whole machine."""
     address, serve = f"http://127.0.0.1:{PORT}", [*plain, "--port", str(PORT)]
     load = [*_prompt_flags(demand.source), *demand.flags, "--users", ",".join(map(str, users))]
     load += ["--prefix-cache", "on"] if demand.learns else []

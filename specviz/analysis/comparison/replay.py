@@ -48,7 +48,7 @@ class Replay:
         self._accepted = np.minimum(_counts(score.kept for score in scores), self._left)
         self._offered = _counts(score.offered or DIGITS[-1] * len(score.kept) for score in scores)
         self._room = room[self._answer] - self._position - 1  # the last allowed token is never drafted
-        # Whether the draft is charged for, which it is unless suffix decoding supplied it.
+        # Whether the draft costs drafting time. A draft that suffix decoding supplied does not.
         self._paid = _counts(score.copied or DIGITS[0] * len(score.kept) for score in scores) == 0
         starts = zip((tokens.cumsum() - tokens).tolist(), scores, strict=True)
         listed = [(start + at, *rest) for start, score in starts for at, *rest in score.exceptions or []]

@@ -126,7 +126,7 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def as_csv(figures: Report, length: int | None = None) -> str:
-    """Each row is at `length`, or else at its own draft length. Every line repeats the decision, to keep one table."""
+    """A line per drafter, at draft length `length` or else the drafter's own. Every line repeats the decision."""
 
     def line(row: dict[str, Any]) -> dict[str, Any]:
         if length not in (None, row["draft_length"]):

@@ -67,7 +67,7 @@ class Sample:
     def more_prompts(self, settled: Callable[[float], bool]) -> int | None:
         """How many more similar prompts should make `settled(growth)` true, if the current estimates hold.
 
-        None if a hundred times as many would not.
+        `growth` is a multiple of the current number of prompts. None if a hundred times as many would not be enough.
         """
         if not settled(GROWTHS[-1]):
             return None

@@ -40,7 +40,10 @@ def _unfair_servers(run: Run) -> str | None:
 
 
 def _quicker_first_token(run: Run) -> str | None:
-    """Each lane gives only one TTFT, so its noise is estimated from the plain lane's inter-token times."""
+    """A warning if the speculating server's TTFT is significantly lower.
+
+    Each lane gives only one TTFT, so the noise is estimated from the plain lane's inter-token times.
+    """
     later = np.array([step.seconds for step in run.plain.steps[1:]])
     if len(later) < 2 or not run.speculative.steps or np.median(later) < LEAST_TPOT:  # the answer was buffered
         return None

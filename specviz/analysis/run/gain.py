@@ -1,4 +1,4 @@
-"""Whether one race shows a gain. Its headline, colour and savings all follow this."""
+"""Decides whether one race shows a gain. The race's headline, colour and savings all use this decision."""
 
 import math
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Gain:
 
 
 def of_run(run: Run) -> Gain | None:
-    """None until both lanes have generated a token, and for a race that cannot have a verdict."""
+    """The race's speed-up and outcome. None until both lanes have a token, or if the race cannot have a verdict."""
     speedup, ours = metrics.speedup(run), Tally.of(run.speculative.steps)
     if speedup is None or no_verdict(run):
         return None
@@ -44,7 +44,7 @@ def of_run(run: Run) -> Gain | None:
 
 
 def _margin(run: Run) -> float | None:
-    """Estimates timing noise from the plain lane, whose steps all do equal work, and applies it to both lanes."""
+    """The speed-up's relative margin. Both lanes' noise is estimated from the plain lane, whose steps do equal work."""
     steps = np.array([(step.seconds, sum(token.in_text for token in step.tokens)) for step in run.plain.steps[1:]])
     if len(steps) < 2:
         return None

@@ -7,7 +7,7 @@ from typing import Any
 from specviz.record.results import Tally, ratio
 from specviz.record.run import UNKNOWN_ID, Lane, Run, Step, Token
 
-RECENT_STEPS = 6  # over which the current throughput is taken
+RECENT_STEPS = 6  # the current throughput is averaged over this many steps
 
 
 class Series:
@@ -18,7 +18,7 @@ class Series:
         self._recent: deque[Step] = deque(maxlen=RECENT_STEPS)
 
     def add(self, step: Step) -> dict[str, float | None]:
-        """Throughput leaves out the first step, whose prefill would make steady decoding appear to speed up."""
+        """The step's chart point. Throughput omits the first step, whose prefill would make decode seem to speed up."""
         if self.total.passes:
             self._recent.append(step)
         self.total.add(step)
@@ -51,7 +51,7 @@ def plain_seconds_for(tokens: int, plain: Tally) -> float:
 
 
 def speedup(run: Run) -> float | None:
-    """Compares times at equal length. A ratio of tok/s would favour the longer answer, which amortises prefill."""
+    """Plain over speculative time, at equal length. Tok/s would favour a longer answer, which amortises prefill."""
     if not run.plain.steps or not run.speculative.steps:
         return None
     ours = Tally.of(run.speculative.steps)

@@ -47,7 +47,7 @@ def _prefill_dominated(run: Run, speculative: Tally) -> str | None:
 
 
 def _from_totals(speculative: Tally) -> str:
-    """Without per-pass times, only the counts of drafted and accepted tokens can explain the result."""
+    """Explains a small gain from the drafted and accepted totals, for a server that reports nothing per pass."""
     if not speculative.drafted:
         return "The server reports no guesses, so its timings cannot say why it gained no more."
     accepted = f"{speculative.accepted:,} of {counted(speculative.drafted, 'guess', 'guesses')}"
@@ -74,9 +74,10 @@ def _seldom_drafted(run: Run, speculative: Tally) -> str | None:
 
 
 def _main_cause(run: Run, speculative: Tally) -> str:
-    """Drafting pays if the acceptance rate exceeds a draft token's cost in plain passes.
+    """Names the main reason for a small gain.
 
-    Acceptance is blamed if it is below 0.5. The cost is blamed if it is at least 0.5, or if acceptance is not.
+    Drafting pays if the acceptance rate exceeds a draft token's cost in plain passes. An acceptance rate of 0.5 or more
+    blames the cost alone. A lower rate blames acceptance, and the cost too if that is 0.5 or more.
     """
     budget, acceptance = metrics.time_budget(run), speculative.acceptance_rate or 0.0
     drafting, verifying = budget["drafting"], max(budget["checking"], 0.0)

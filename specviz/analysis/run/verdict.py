@@ -121,7 +121,7 @@ def _about_idle_speed(run: Run) -> Figure:
 
 
 def shown_decode_speedup(run: Run, found: Gain | None) -> float | None:
-    """None if the lanes may be equally fast, unless decode differs so much that prefill must have hidden the gap."""
+    """The decode speed-up to show. None if the lanes may be equally fast, unless prefill hid a large decode gap."""
     decode = metrics.decode_speedup([run.plain], [run.speculative])
     if not decode or not found:
         return None

@@ -108,8 +108,8 @@ def _decide(server: str, subject: str, rows: list[ServerRow], most: int) -> Deci
 def _paying(judged: list[ServerRow]) -> list[ServerRow]:
     """The rows with a significant gain that the claim "pays up to N users" may cover.
 
-    They come before any loss. Every load below N must either show a gain itself, or have an estimate no lower than the
-    bottom of N's interval.
+    N is below the first load with a significant slowdown. Every load below N must either show a gain itself, or have an
+    estimate no lower than the bottom of N's interval.
     """
     before_loss = list(takewhile(lambda row: row.outcome != "slower", judged))
     for place, top in reversed(list(enumerate(before_loss))):

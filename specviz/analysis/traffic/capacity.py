@@ -11,7 +11,7 @@ from specviz.analysis.traffic.level import Level, cuts_prompts
 from specviz.analysis.traffic.rows import ServerRow, speedup_of
 from specviz.record.traffic import Served, Traffic
 
-WITHIN_LIMITS = 0.95  # of requests
+WITHIN_LIMITS = 0.95  # the share of requests that must meet the latency limits for a load to count as supported
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Best:
 
 
 def money(amount: float) -> str:
-    """In whatever currency the price was given."""
+    """Formats an amount with no currency symbol, since the user's price names no currency."""
     return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.4f}"
 
 
@@ -41,7 +41,7 @@ def capacities(traffic: Traffic, rows: list[ServerRow]) -> dict[str, int | None]
 
 
 def _evidence(traffic: Traffic, rows: list[ServerRow], server: str) -> list[ServerRow]:
-    """The server's rows, without a last one that failed as the measurement aborted: a crash is not a capacity limit."""
+    """The server's rows, minus the last if it failed in an unfinished measurement: a crash is not a capacity limit."""
     own, earlier = [row for row in rows if row.server == server], traffic.before_sitting()
     finished = (earlier if server in [each.name for each in earlier.servers] else traffic).finished
     return own[:-1] if own and own[-1].errors and not _carried(own[-1]) and not finished else own
@@ -52,7 +52,7 @@ def _carried(row: ServerRow) -> bool:
 
 
 def priced(traffic: Traffic, rows: list[ServerRow]) -> list[ServerRow]:
-    """The row to price each server at: the one at its capacity or, with no limits, the cheapest."""
+    """Each server's row to quote a cost from: the row at its capacity or, with no latency limits, its cheapest."""
     carried = capacities(traffic, rows)
     usable = [row for row in rows if row.cost_per_million_tokens and (not carried or carried[row.server] == row.users)]
     each = ([row for row in usable if row.server == server.name] for server in traffic.servers)

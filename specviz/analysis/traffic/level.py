@@ -14,7 +14,7 @@ from specviz.record.traffic import Call, Round, Served, Traffic, Wave, software_
 
 MOST_FAILED = 0.1  # failed requests lighten the load, so past this share a gain proves nothing
 MOST_CACHE_GAP = 0.2  # the largest allowed difference between two servers' prefix cache hit rates
-MOST_REPEAT_GAIN = 0.15  # the largest allowed rise in the share of output tokens that were drafted, on repeated prompts
+MOST_REPEAT_GAIN = 0.15  # on repeated prompts, the largest allowed rise in accepted draft tokens per output token
 MOST_UNEVEN = math.log(1.5)
 BUSY_CLIENT = 0.9
 FIRST_TOKEN_TAIL = 0.05
@@ -162,9 +162,9 @@ class Level:
     def _drafts_from_history(self) -> bool:
         """Whether the server drafts from its own earlier answers to the same prompts, as suffix decoding does.
 
-        Tags do not prevent that, and it would inflate the speed-up. It is detected by comparing the rise in the share
-        of output tokens that were drafted with the rise in the share of repeated prompts. If a server counts only per
-        wave, each request gets the wave's shares.
+        Tags do not prevent that, and it would inflate the speed-up. It is detected by comparing the rise in accepted
+        draft tokens per output token with the rise in the share of repeated prompts. If a server counts only per wave,
+        each request gets the wave's shares.
         """
         first: dict[int, np.ndarray] = {}
         seen: set[int] = set()

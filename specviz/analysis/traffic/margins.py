@@ -10,18 +10,18 @@ import numpy as np
 
 from specviz.analysis.intervals import Jackknife, student, summed_by
 
-RISK = 0.05  # of any false claim in a whole verdict
+RISK = 0.05  # the chance that a verdict makes any false claim (the family-wise error rate)
 RESOLUTION = 0.01  # the smallest margin: the client's timing is no more accurate, however steady the rounds are
 
 
 def by_rounds(parts: np.ndarray) -> float | None:
-    """For a 95% interval. `parts` is [rounds, 2]: what each adds to the numerator and to the denominator."""
+    """The margin of a 95% interval. `parts` is [rounds, 2]: each round's numerator and denominator."""
     variance, freedom = _jackknife(parts, np.arange(len(parts)))
     return _margin(variance, freedom, RISK) if freedom else None
 
 
 def by_rounds_and_prompts(parts: np.ndarray, rounds: np.ndarray, prompts: np.ndarray, claims: int) -> float | None:
-    """For one of `claims` simultaneous intervals (Bonferroni). `parts` is [requests, 2]; the others are [requests]."""
+    """The margin for one of `claims` intervals (Bonferroni). `parts` is [requests, 2]; other arrays are [requests]."""
     risk, each = RISK / claims, [_jackknife(parts, groups) for groups in (rounds, prompts)]
     if not all(freedom for _, freedom in each):
         return None

@@ -119,7 +119,7 @@ def cells(row: dict[str, Any]) -> list[str]:
 
 
 def as_csv(figures: dict[str, Any]) -> str:
-    """The verdict and caveats are only on the first row, since repeating them would make the file very large."""
+    """A line per server and load. Only the first has the verdict and caveats, to keep the file small."""
     once = {**figures, "caveats": " ".join(figures["caveats"])}
     rows: list[dict[str, Any]] = []
     for row in figures["rows"]:

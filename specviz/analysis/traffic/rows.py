@@ -67,7 +67,7 @@ class ServerRow:
 
 
 def levels(traffic: Traffic) -> list[Level]:
-    """The plain server keeps all of its rounds, even if a later run that added servers did not finish."""
+    """A `Level` per load and server. The plain server keeps all its rounds, even if adding servers did not finish."""
     whole = traffic.before_sitting()
     reached = {round_.users for round_ in traffic.rounds}
     return [
@@ -143,7 +143,7 @@ def _waits(level: Level, pairs: list[Pair]) -> np.ndarray:
 
 
 def speedup_of(level: Level) -> tuple[float | None, list[float] | None, str | None]:
-    """The speed-up, its interval, and why it has none."""
+    """(speed-up, interval, the reason if there is no interval)."""
     traffic = level.traffic
     if level.place == 0:
         return (1.0, [1.0, 1.0], None) if level.pairs else (None, None, None)

@@ -36,7 +36,7 @@ class Server:
         return ["", "/v1"] if re.search(r"/v\d", path) else ["/v1", ""] if path else ["/v1"]
 
     def without_secrets(self, text: str) -> str:
-        """Redacts the API key from text that the server sent, and its address too unless its name contains that."""
+        """Redacts the API key from text that the server sent, and the address too unless it is part of `name`."""
         text = text.replace(self.key, "[key]") if self.key else text
         address = urlsplit(self.root)
         if address.netloc in self.name:
@@ -94,7 +94,7 @@ def serving(servers: Sequence[Server], models: Sequence[str]) -> list[Server]:
 
 
 def distinct_servers(servers: Sequence[Server]) -> list[Server]:
-    """Checks that the servers (the plain one first) are distinct. Those that share a name get their model's added."""
+    """Checks that the servers (plain first) are distinct, after appending the model to any name that is shared."""
     if not 1 <= len(servers) <= 1 + MOST_SPECULATING:
         raise SpecvizError(f"Name one plain server, and up to {MOST_SPECULATING} that speculate.")
     names = [server.name for server in servers]

@@ -76,7 +76,7 @@ class Connection:
             return None
 
     async def stream(self, path: str, body: dict[str, Any], receive: Callable[[dict[str, Any]], bool]) -> None:
-        """`receive` returns whether a chunk had new output. Only those reset the timeout, so keep-alives do not."""
+        """Passes each chunk to `receive`, which returns whether it had new output. Only that resets the timeout."""
         async with self._guarded() as deadline, self._client() as client:
             chunks = await client.post(path, body=body, cast_to=object, stream=True, stream_cls=_Chunks)
             async with chunks:

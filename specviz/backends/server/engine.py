@@ -39,7 +39,7 @@ class ServingEngine:
 
     @classmethod
     async def connect(cls, server: Server, likely: str | None = None) -> Self:
-        """If `server` names no model, the `likely` one is chosen. It is not an error if that is not listed."""
+        """Identifies the server's dialect and model. If `server` names no model, `likely` is preferred when listed."""
         connection = Connection(server)
         api, cards = await _listing(connection, server.api_paths)
         card = _chosen(server, cards, likely)
@@ -161,7 +161,7 @@ def connect_to(server: Server, likely: str | None = None) -> Work[ServingEngine]
 
 
 def compare_models(plain: Served, other: Served, named: bool = False) -> list[str]:
-    """Raises if the servers' models differ, and returns warnings. If the user `named` them, names may differ."""
+    """Raises if the servers' models differ, and returns warnings. With `named`, the model names may differ."""
     ours, theirs = (f"{server.name} has {quoted(server.model)}" for server in (plain, other))
     same_name = plain.model.lower() == other.model.lower()
     if plain.weights and other.weights:

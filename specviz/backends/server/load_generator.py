@@ -81,7 +81,7 @@ def allow_connections(users: int) -> None:
 
 @contextmanager
 def infrequent_gc() -> Iterator[None]:
-    """At Python's default thresholds, GC takes a fifth of a busy client's time, and pauses every stream."""
+    """Raises the GC threshold. At the default, GC takes a fifth of a busy client's time, and pauses every stream."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         yield

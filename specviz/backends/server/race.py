@@ -42,7 +42,7 @@ class ServerBackend:
         distinct_servers([self.plain, self.speculative])
 
     def race(self, request: Request) -> Generator[RaceEvent, None, None]:
-        """Uses only the request's conversation, sampling and token limit. Servers fix the rest at start-up."""
+        """Races the servers on the request's conversation, sampling and token limit. They fix the rest at start-up."""
         request = request.seeded()
         first, second = distinct_servers([self.plain, self.speculative])
         plain = _Lane("plain", (yield from connect_to(first)), request)
@@ -56,7 +56,7 @@ class ServerBackend:
         run.plain.notes += warnings
         yield run
         yield from plain.race(run)
-        run.prompt_tokens = min(plain.reply.prompt_tokens or run.prompt_tokens, 10**7)  # warm-up counted a tag
+        run.prompt_tokens = min(plain.reply.prompt_tokens or run.prompt_tokens, 10**7)  # the warm-up's included a tag
         yield from speculative.race(run, plain_reply=plain.reply)
         run.setup.unfair = _unfair(plain, speculative)
 

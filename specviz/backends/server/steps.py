@@ -52,7 +52,7 @@ class StepBuilder:
         self._written, self._unplaced = self._written + number, ""
 
     def take(self) -> list[Step]:
-        """The new steps. The latest is withheld, since `finish` changes it if it is the last."""
+        """The steps not yet taken, except the newest, which `finish` may still change."""
         steps = self.steps[self._taken : -1]
         self._taken += len(steps)
         return steps
