@@ -37,7 +37,7 @@ class _Result:
         return json.loads(formats.to_json(results.kind_of(self).summary(self)))
 
     def save(self, path: FilePath) -> None:
-        """Write it as versioned JSON that `specviz.load`, `specviz replay` and the page open."""
+        """Write the result as versioned JSON, which `specviz.load`, `specviz replay` and the page can open."""
         results.kind_of(self).format.save(self, path)
 
 
@@ -114,10 +114,10 @@ def compare(
     history: FilePath | Sequence[Any] | None = None,
     **settings: Any,
 ) -> Comparison:
-    """Score `drafts` against the target's answers to `prompts`, and really race the `confirm` leaders.
+    """Score `drafts` against the target's answers to `prompts`, and run timed races for the top `confirm`.
 
     `prompts` is a suite's name, a file, or a list of texts, conversations or records.
-    What an earlier call measured is not measured again, unless `fresh`.
+    Answers and scores cached by earlier calls are reused, unless `fresh`.
     """
     if drafts is not None and not isinstance(drafts, list | tuple):
         raise SpecvizError(f"The drafts must be a list, not {quoted(drafts)}.")

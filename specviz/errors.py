@@ -32,7 +32,7 @@ def reason(error: BaseException) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of another library's exception."""
+    """The first line of an exception's message, truncated, or its type's name if it has no message."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
 

@@ -38,7 +38,7 @@ class Autosave(Generic[T]):
         return time.monotonic() < self._due
 
     def keep(self, value: T) -> None:
-        """Call this whenever `value` gains a result."""
+        """Saves `value` unless throttled, and remembers it for the write on exit. Call it after each new result."""
         self._value, began = value, time.monotonic()
         if self._path is None or began < self._due:
             return

@@ -22,7 +22,7 @@ TONES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
 
 
 def print_step(step: Step) -> None:
-    """Without colour, rejected and discarded draft tokens would look like output, so they are omitted."""
+    """Prints a step's tokens. Without colour, omits rejected and discarded ones, which would look like output."""
     coloured = Console().color_system is not None
     for token in step.tokens:
         if token.in_text:

@@ -10,10 +10,10 @@ from specviz.errors import SpecvizError, quoted
 from specviz.settings import Templating
 from specviz.settings.checks import check_text
 
-MAX_PROMPT_CHARACTERS = 1_000_000  # of a whole conversation
+MAX_PROMPT_CHARACTERS = 1_000_000  # applies to the whole conversation
 MAX_MESSAGES = 10_000
 MAX_DEPTH = 40  # of a tool's schema or a call's arguments; the parser of saved runs also limits depth
-THINKING_SWITCHES = ("enable_thinking", "thinking")  # a chat template reads one or the other
+THINKING_SWITCHES = ("enable_thinking", "thinking")  # the two names that chat templates give this variable
 
 Turn = dict[str, Any]
 
@@ -54,7 +54,7 @@ class Conversation(Templating):
         system: str | None = None,
         **templating: Any,
     ) -> Self:
-        """From a `prompt` or from `messages`. Saved files hold both, so both may be given if they agree."""
+        """Takes `prompt`, `messages`, or both (as saved files do) if `prompt` equals the last user turn."""
         if messages is None:
             check_text("prompt", prompt, MAX_PROMPT_CHARACTERS)
             messages = [{"role": "user", "content": prompt}]

@@ -283,7 +283,7 @@ def _body(part: Any) -> Json:
 
 
 def _builtin_name(part: Json) -> str | None:
-    """The Responses API's own tools, such as `shell`, are named only by the type of their calls."""
+    """The name of a built-in Responses API tool, such as `shell`, from its call's type. None for other calls."""
     tool = key(_kind(part)).removesuffix(" call")
     return tool.replace(" ", "_") if tool in _CLIENTS_TOOLS[2:] else None
 

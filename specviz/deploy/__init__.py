@@ -82,7 +82,7 @@ def dry_run(space: Space, folder: str) -> str:
 
 
 def deploy(space: Space) -> Work[str]:
-    """Returns the address of the running Space."""
+    """Uploads the Space, waits until it runs, and returns its URL."""
     contents = space.contents()
     if not hub.get_token():
         raise SpecvizError("No Hugging Face token was found. Run `hf auth login`, or set HF_TOKEN to a write token.")

@@ -16,7 +16,7 @@ LONGEST_LINE = 240
 
 
 def site_files(paths: Sequence[str]) -> dict[str, bytes]:
-    """Pages are numbered, so that local file names and paths are not published."""
+    """The static Space's files, by path. Pages are numbered, so that local file names are not published."""
     saved = [_opened(path) for path in paths]
     if len(saved) == 1:
         pages = {"index.html": export.page(saved[0])}

@@ -36,7 +36,7 @@ class Watch:
         return time.monotonic() - self._start.seconds >= LEAST_SECONDS and not self.was_idle()
 
     def was_idle(self) -> bool:
-        """Whether the CPU was idle on average since construction, however short that time."""
+        """Whether other programs left enough cores free, on average since construction, however short that time."""
         now = Usage.now()
         left = now.cores - (now.others - self._start.others) / max(now.seconds - self._start.seconds, 1e-6)
         return left >= (1 - MOST_LOST) * min(self._needed, now.cores)

@@ -29,7 +29,7 @@ SLICE_BYTES = 1 << 26
 READERS = 4  # threads; most of a read's time is page faults on fresh memory, which run in parallel
 CHECKSUM_BYTES = 8
 MOST_ENTRIES = 200_000  # enough for the largest comparison, and still quick to list
-UNCOUNTED = 0.01  # the share of the bound that may be written before the folder is listed again
+UNCOUNTED = 0.01  # the share of the size limit that may be written before the folder is listed again
 
 
 class DiskCache:
@@ -44,7 +44,7 @@ class DiskCache:
             self.bound = math.nan
         if not self.bound >= 0:
             raise SpecvizError(f"SPECVIZ_CACHE_GB must be a number from 0 up, not {quoted(bound)}.")
-        self._room = 0.0  # what is known to fit, without listing the folder
+        self._room = 0.0  # bytes that can be written before the folder must be listed again
         self._warned = False
 
     def read(self, key: object, into: np.ndarray | None = None) -> np.ndarray | None:
@@ -76,7 +76,7 @@ class DiskCache:
         return data
 
     def write(self, key: object, data: np.ndarray) -> Iterator[float]:
-        """Yields the share written so far."""
+        """Caches the bytes in `data` under `repr(key)`, yielding the fraction written so far."""
         size, partial = len(data) + CHECKSUM_BYTES, None
         if size > self.bound:
             return

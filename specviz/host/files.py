@@ -24,7 +24,7 @@ def read_bytes(path: FilePath, limit: int) -> bytes:
 
 
 def check_named(path: FilePath) -> None:
-    """An unset shell variable gives an empty path, which `Path` would take for the current folder."""
+    """Rejects an empty path, as from an unset shell variable, which `Path` would take for the current folder."""
     if not os.fspath(path):
         raise SpecvizError("The name of a file or folder is empty.")
 
@@ -35,7 +35,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 def check_writable(path: FilePath) -> None:
-    """Called before long work, so that a mistyped path fails early and the result is not lost."""
+    """Raises if `path` cannot be written. Call it before long work, so that a mistyped path loses no result."""
     check_named(path)
     try:
         if Path(path).is_dir():
@@ -57,7 +57,7 @@ def same_file(one: FilePath, other: FilePath) -> bool:
 
 
 def write_text(path: FilePath, text: str) -> None:
-    """A failed or interrupted write leaves an earlier file at `path` as it was."""
+    """Writes atomically: a failed or interrupted write leaves an earlier file at `path` as it was."""
     check_writable(path)
     try:
         if _is_stream(path):

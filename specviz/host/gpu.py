@@ -1,7 +1,7 @@
 """Finds the GPU that torch can use. If there is a card that torch cannot use, explains why and how to fix it.
 
-Only torch can tell whether its build, the driver and the card are compatible. It is probed in a child process, so
-that the page opens without importing it.
+Only torch can tell whether its build, the driver and the card are compatible. The probe runs in a child process,
+so that the page opens without importing torch.
 """
 
 import functools
@@ -27,7 +27,7 @@ BUILDS = {"cu130": (580, 7.5, 99), "cu126": (525, 5.0, 9.0)}
 
 @dataclass(frozen=True)
 class Gpu:
-    memory_bytes: int = 0  # 0 if torch cannot use one
+    memory_bytes: int = 0  # 0 if there is no GPU that torch can use
     capability: float = 0
     problem: str | None = None  # a message for the user, if there is a card that torch cannot use
 
@@ -97,7 +97,7 @@ def _torch_build() -> dict[str, Any]:
 
 
 def _run(command: list[str], timeout: float) -> tuple[list[str], str]:
-    """A command's lines of output if it succeeds, and otherwise its last line of errors."""
+    """Returns (stdout's lines, "") on success, and otherwise ([], stderr's last line or the exception's name)."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -1,4 +1,4 @@
-"""Which integer instructions this CPU has. Imports no torch, so the page and the compiling process can use it."""
+"""Which integer instructions this CPU has. Imports no torch, so the page and the kernel compiler can use it."""
 
 import ctypes
 import functools

@@ -51,7 +51,7 @@ def suites() -> dict[str, list[Prompt]]:
 
 
 def load(source: str, column: str | None = None, encoding: str | None = None, flags: bool = False) -> PromptFile:
-    """Loads a file, or else the suite of that name. Errors name the flag (if `flags`) or argument that fixes them."""
+    """Loads a file, or else the suite of that name. Errors suggest a CLI flag if `flags`, else a Python keyword."""
     if not os.path.isfile(source) and source.lower() in suites():
         return PromptFile(prompts=suites()[source.lower()])
     if not os.path.exists(source):
@@ -152,7 +152,7 @@ def _filled(parsed: PromptFile, prompts: Iterable[Prompt]) -> PromptFile:
             raise SpecvizError(f"Prompt {number} has half of a Unicode surrogate pair.") from None
         except (ValueError, RecursionError):
             raise SpecvizError(NOT_JSON) from None
-        # Text shared by prompts counts once for each. Halving allows for the roles and brackets that JSON adds.
+        # Shared text counts once per prompt that uses it. Halving allows for the roles and brackets that JSON adds.
         parsed.check_unpacked((size := size + len(text)) // 2)
         if prompt.category:
             plainly = unicodedata.normalize("NFKC", prompt.category).casefold().rstrip(".")

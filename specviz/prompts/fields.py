@@ -15,7 +15,7 @@ from specviz.prompts.prompt import ChoiceNeeded, Json, Prompt, PromptFile
 
 CONVERSATIONS = {"messages", "conversation", "conversations"}
 DIALOGUES = CONVERSATIONS | {"contents", "dialog", "dialogue", "chat", "chat messages", "input messages"}
-# The first tier with a match holds the prompt. The last resort is a name made of PROMPT_WORDS, like "User message".
+# Names for the prompt's field, best tier first. The last resort is a name with one of PROMPT_WORDS: "User message".
 TIERS = (
     {"prompt", "prompts", "question", "questions", "turns"},
     {"instruction", "problem"},
@@ -206,7 +206,7 @@ def with_the_rest(fields: Fields, main: int, where: str, parsed: PromptFile) -> 
 
 
 def _logged_reply(reply: Any, parsed: PromptFile, depth: int = 0) -> list[Json]:
-    """The messages in any vendor's logged reply, or [] if unrecognised: they only feed suffix decoding's history."""
+    """The messages in any vendor's logged reply, for suffix decoding's history. An unrecognised reply gives []."""
     if isinstance(reply, str):
         whole = _object(reply, parsed) if not depth and WHOLE_REPLY.search(reply) else None
         within = _logged_reply(whole, parsed, 1) if isinstance(whole, dict | list) else []

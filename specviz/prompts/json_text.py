@@ -9,7 +9,7 @@ from specviz.errors import SpecvizError
 from specviz.prompts.prompt import MAX_FILE_BYTES, PromptFile
 
 MOST_OBJECTS, MOST_TEXTS = 300_000, 1_000_000  # per MAX_FILE_BYTES; lists count as objects, and keys as texts
-MOST_LITERAL = 200_000  # characters: Python's parser takes hundreds of bytes for each
+MOST_LITERAL = 200_000  # characters in a Python literal; parsing one takes hundreds of bytes per character
 CHUNK = 100_000  # characters
 
 

@@ -55,7 +55,7 @@ class PromptFile:
     fields: dict[str, bool] = field(default_factory=dict)  # each field name seen, and whether it was used
     remarks: dict[str, str] = field(default_factory=dict)  # each remark, with its first example
     left_out: dict[str, dict[str, None]] = field(default_factory=dict)  # each kind of omission, with the names omitted
-    json_objects: int = 0  # parsed so far: see `json_text`
+    json_objects: int = 0  # objects and lists counted so far, against the limit in json_text.py
     json_texts: int = 0
 
     @property

@@ -16,7 +16,7 @@ _VALUE_START = re.compile(r"\S")
 
 
 def looks_like_json(text: str) -> bool:
-    """For a file with no JSON extension. JSON followed by prose is treated as a plain-text prompt."""
+    """Whether text with no JSON extension should be parsed as JSON. JSON followed by prose counts as plain text."""
     start = re.match(r'\s*(?=(\[\s*){0,2}\{\s*"[^"\n]*"\s*:|(\[\s*){1,2}"[^"\n]*"\s*[,\]])', text[:2000])
     if not start:
         return False

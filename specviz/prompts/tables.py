@@ -16,7 +16,7 @@ from specviz.prompts.threads import Record
 
 DELIMITERS = ",;\t|"
 NO_DELIMITER = "\x1f"  # for one column, where an unquoted comma belongs to the prompt
-HEADER_WITHIN = 20  # rows that are not blank
+HEADER_WITHIN = 20  # the header is looked for in this many non-blank rows
 MOST_CELLS = 1_000_000
 USUAL_NAMES = {"category", "id", "answer", "response", "output", "notes", "context", "system"}
 NUMBERING = re.compile(r"[A-Za-z#]{0,4}[-_ ]?\d+[.)]?|[Ff]alse|FALSE|")  # a row number, an unticked box or nothing
@@ -33,7 +33,7 @@ class Header:
     line: int
     names: list[str]
     above: list[Row]
-    below: list[Row]  # the first few
+    below: list[Row]  # only the first few rows under the header
     delimiter: str = NO_DELIMITER
 
     @property
@@ -46,7 +46,7 @@ class Header:
 
 
 def looks_like_table(text: str) -> bool:
-    """For text with no CSV or TSV extension, such as Excel's "Unicode text" or pasted cells."""
+    """Whether text with no CSV or TSV extension, such as Excel's "Unicode text" or pasted cells, is a table."""
     header = _text_header(text, None)
     if any(map(_holds_a_break, OPENS_QUOTE.finditer(text))):
         return True
@@ -67,7 +67,7 @@ def parse(text: str, tabs: bool, parsed: PromptFile) -> Iterator[Prompt]:
 
 
 def parse_pasted(text: str, parsed: PromptFile) -> Iterator[Prompt]:
-    """A spreadsheet quotes a copied cell only if it holds a tab or a line break. Other quotes are literal text."""
+    """Parses pasted cells. Spreadsheets quote only cells with a tab or line break, so other quotes may be literal."""
     header = _text_header(text, parsed.column)
     has_breaks = any(map(_holds_a_break, OPENS_QUOTE.finditer(text)))
     is_wide = len(header.names) > 1 if header else "\t" in text and not has_breaks
@@ -92,7 +92,7 @@ def _holds_a_break(cell: re.Match[str]) -> bool:
 
 
 def parse_cells(rows: Iterable[tuple[int, Sequence[Any]]], parsed: PromptFile) -> Iterator[Prompt]:
-    """From rows that are already split, with their numbers."""
+    """Parses a table that is already split into cells, given as (row number, cells) pairs."""
     filled = _as_text(rows)
     first = list(itertools.islice(filled, HEADER_WITHIN))
     if header := _header(first, parsed.column):
@@ -198,7 +198,7 @@ def _headless_text(text: str, delimiters: str, parsed: PromptFile) -> Iterator[P
 
 
 def _headless(first: list[Row], rows: Iterable[Row], parsed: PromptFile) -> Iterator[Prompt]:
-    """A single column needs no header. With several columns, the user must choose one."""
+    """Reads prompts from a table with no header. If it has several columns, the user must choose one by number."""
     filled = sorted({at for _, cells in first for at, cell in enumerate(cells) if cell})
     line, widest = max(first, key=lambda row: _filled(row[1]), default=(1, []))
     column = parsed.column
@@ -234,7 +234,7 @@ def _as_text(rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Row]:
 
 
 def _first_rows(text: str, delimiter: str) -> list[Row]:
-    """Parses leniently. A bad quote is reported later, when all the rows are parsed strictly."""
+    """The first non-blank rows, parsed leniently. A bad quote is reported later, by the strict parse of all rows."""
     return list(itertools.islice(_rows(text[:200_000], delimiter, strict=False), HEADER_WITHIN))
 
 

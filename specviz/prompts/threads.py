@@ -14,7 +14,7 @@ from specviz.prompts import fields
 from specviz.prompts.prompt import ChoiceNeeded, Json, Prompt, PromptFile
 
 MOST_ROWS = 100_000
-# These match a name's `key`.
+# These patterns match column names that `key` has normalised.
 THREAD = re.compile(r"(conversation|conv|convo|chat|thread|session|dialog|dialogue|message tree) ?(id|uuid|no|number)?")
 PLACE = re.compile(r"turn|(turn|message) (index|idx|no|number|order)|turn id|position|sequence|seq|order")
 TIME = re.compile(r"timestamp|time|created|(created|sent) (at|date)|create time")
@@ -29,12 +29,12 @@ class Record(NamedTuple):
 
 class Row(NamedTuple):
     where: str
-    cells: Json  # by `key`, without the blank ones
+    cells: Json  # the non-blank cells, by normalised column name
 
 
 def prompts_of(found: Iterable[Record | Prompt], parsed: PromptFile) -> Iterator[Prompt]:
     rows: list[Row] = []
-    names: dict[str, str] = {}  # as the file spells them, by `key`
+    names: dict[str, str] = {}  # normalised column name -> the file's spelling
     for each in found:
         if isinstance(each, Prompt):
             yield each
@@ -103,7 +103,7 @@ def _conversations(rows: list[Row], names: dict[str, str], parsed: PromptFile) -
 
 
 def _thread_column(rows: list[Row], names: dict[str, str]) -> str:
-    """The `key` of the conversation id column, or "" if there is none. Raises if an unknown column looks like one."""
+    """The `key` of the conversation id column, or "" if there is none. Raises if another column may be the id."""
     if named := [name for name in names if THREAD.fullmatch(name)]:
         return min(named, key=lambda name: name.startswith("session"))  # a session may hold several conversations
     ids = [str(row.cells["id"]) for row in rows if "id" in row.cells]

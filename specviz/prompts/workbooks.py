@@ -11,7 +11,7 @@ from specviz.errors import SpecvizError, first_line
 from specviz.prompts import tables
 from specviz.prompts.prompt import Prompt, PromptFile
 
-MOST_ELEMENTS = 500_000  # of XML, each of which takes hundreds of bytes
+MOST_ELEMENTS = 500_000  # XML elements, each of which takes hundreds of bytes to parse
 
 Rows = list[tuple[int, list[Any]]]
 
@@ -22,7 +22,7 @@ def parse(data: bytes, parsed: PromptFile) -> Iterator[Prompt]:
 
     try:
         _check_archive(data, parsed)
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it would not save
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions that it drops
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
             size = _Size(parsed)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]

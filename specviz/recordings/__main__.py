@@ -41,7 +41,7 @@ def overstates_speedup(run: runs.Run) -> bool:
 
 @functools.cache
 def _pass_costs(target: Model) -> list[runs.PassCost]:
-    """Timed once, so that every recording's prediction for more users rests on the same passes."""
+    """Times the target's pass by width and batch size. Cached, so that all recordings predict from the same times."""
     timed = events.finish(costs.measure(target, WIDTHS, repeats=9))
     for users in BATCH_SIZES:
         timed += events.finish(costs.measure(target, (1, BATCH_DRAFT_LENGTH + 1), users, repeats=7))

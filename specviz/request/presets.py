@@ -35,7 +35,7 @@ def fitting(device: str = "auto") -> list[Preset]:
 
 
 def request(prompt: str | None = None, target: Any = None, draft: Any = None, **options: Any) -> Request:
-    """A request, with a preset's models where none are given and its settings for `auto`. Models may be `Path`s."""
+    """Builds a request, filling in missing models and `auto` settings from a preset. Models may be `Path`s."""
     device = str(options.get("device", "auto"))
     if target is None or draft is None:
         presets = fitting(device)
@@ -56,7 +56,7 @@ def auto_quantization(target: str) -> str:
 
 
 def _settings_of(target: Any, device: str) -> dict[str, str]:
-    """Probes the hardware only if the target is in some preset, since finding a GPU takes seconds."""
+    """The settings in the target's preset, or {}. Only a target with a preset triggers the slow GPU probe."""
     own = (preset for preset in _load() if preset.target == target and _is_for(preset, device))
     return next(({"quantization": preset.quantization, "thinking": preset.thinking} for preset in own), {})
 

@@ -45,7 +45,7 @@ class Request:
         return asked | {name: getattr(part, name) for part in parts for name in declared(part)}
 
     def changed(self, **options: Any) -> Self:
-        """Takes any of the arguments of `of`. A `prompt` or `messages` replaces all the messages and the tools."""
+        """A copy with any arguments of `of` changed. A `prompt` or `messages` replaces all the messages and tools."""
         changes: dict[str, Any] = {}
         if asked := _pop(options, *CONTENT, *TEMPLATING):
             now = self.conversation
@@ -63,7 +63,7 @@ class Request:
         return replace(self, **changes, **options)
 
     def seeded(self) -> Self:
-        """A sampled race always gets a seed, so that its saved run can be raced again."""
+        """This request, with a random seed if it samples and has none, so that its saved run can be reproduced."""
         settled = self.sampling.greedy or self.sampling.seed is not None
         return self if settled else self.changed(seed=secrets.randbelow(2**31))
 

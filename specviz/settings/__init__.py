@@ -115,7 +115,7 @@ class Loading(Checked):
         "of a draft model; auto is int8 on a CPU when the target is quantized, and otherwise none",
     )
     device: str = setting("auto", Text(40), "Device", "", "auto, cpu, mps, cuda or cuda:N")
-    # Not a user setting. By model name, the revision that a running job is pinned to.
+    # Not a user setting. Maps a model's name to the revision that a running job is pinned to.
     revisions: dict[str, str] = field(default_factory=dict)
 
 

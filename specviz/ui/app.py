@@ -46,7 +46,7 @@ class App(gr.Blocks):
             options["share"] = os.environ.get("GRADIO_SHARE", "").lower() == "true"
         if options["share"] or limits.for_host(host) is limits.PUBLIC:
             self.service.own_limits = limits.PUBLIC
-        # Otherwise Gradio summarises its statistics with pandas as each event starts, on the cores being timed.
+        # Stops Gradio summarising its statistics with pandas as each event starts, on the cores being timed.
         os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", str(10**9))
         # Without `status_update_rate`, Gradio does not update queue positions when a waiting job is cancelled.
         self.queue(max_size=self.service.limits.queue, api_open=False, status_update_rate=0.5)
@@ -55,7 +55,7 @@ class App(gr.Blocks):
         route, files = f"/{browser.STATIC_ROUTE}", StaticFiles(directory=export.STATIC)
 
         async def static_file(request: Request) -> Response:
-            """A `Mount` would expect the root path in the URL, and a proxy may have stripped it."""
+            """Serves a static file. A `Mount` would need the root path in the URL, which a proxy may have stripped."""
             return await files.get_response(os.path.normpath(request.path_params["path"]), request.scope)
 
         defaults = {

@@ -15,7 +15,7 @@ def imported(script: str) -> str:
 
 
 def mount(script: str, **options: Any) -> gr.HTML:
-    """A component drawn by the module's `mount(root, host)`. It fires `input` to write values into its tab's form."""
+    """A component drawn by `script`'s `mount(root, host)`. The script fires `input` to set its tab's form values."""
     return gr.HTML(
         html_template=BLANK,
         js_on_load=f"""(async () => {{

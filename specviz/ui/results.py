@@ -21,7 +21,7 @@ class ResultKind:
     noun: str
     summary: Callable[[Any], dict[str, Any]]
     view: Callable[[Any], View]  # for an exported page
-    csv: Callable[[dict[str, Any]], str] | None = None  # of its summary
+    csv: Callable[[dict[str, Any]], str] | None = None  # turns the result's summary into CSV
     ships: Callable[[Any], bool] = lambda result: False  # whether it is one of the app's recordings
 
 
@@ -46,7 +46,7 @@ def kind_of(result: object) -> ResultKind:
 
 
 def load(path: files.FilePath) -> Any:
-    """A file of unknown kind is parsed as a run, and so gets that format's error message."""
+    """Opens any saved result. A file of unknown kind is parsed as a run, and so gets that format's error message."""
     data = files.read_bytes(path, formats.MAX_SAVED_BYTES)
     if comparison_events.LOG_FORMAT.claims(data):  # what the page downloads when the server is unreachable
         return comparison_events.parse(data)

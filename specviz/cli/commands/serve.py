@@ -56,7 +56,7 @@ def head_start(backend: DeviceHost | None, serving: Callable[[], bool]) -> Itera
         while isinstance(backend, LocalBackend) and not over.wait(0.05):
             if serving():
                 _ = backend.engine
-                gc.freeze()  # or full collections would scan the imports' million objects, even in timed steps
+                gc.freeze()  # keeps full collections from scanning the imports' million objects in timed steps
                 return
 
     thread = threading.Thread(target=start, name="head start")

@@ -84,7 +84,7 @@ def _planned(options: Namespace) -> "TrafficMeasurement":
 def _refuse_other_requests(
     options: Namespace, earlier: Traffic, given: dict[str, Any], asked: list[Conversation]
 ) -> None:
-    """Raises if a flag conflicts with the `--against` file. Equal values pass, so its command line can be reused."""
+    """Raises if a flag conflicts with the `--against` file. Repeating the flags that made that file is allowed."""
     sent = earlier.conversations or []
     saved, usual = vars(earlier.load) | vars(sent[0]), DEFAULTS | vars(Load())
     usual["prefix_cache"] = None if options.prefix_cache else False

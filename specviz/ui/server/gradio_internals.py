@@ -105,7 +105,7 @@ class _JobTasks:
 
 
 async def _pass_on_cancellation(work: asyncio.Task[None]) -> None:
-    """Awaiting `work` forwards a cancellation to it. Tasks start in order, so `work` has always started by then.
+    """Awaits `work`, so that a cancellation reaches it. Tasks start in order, so `work` has always started by then.
 
     A cancellation that arrives before this coroutine starts is lost, and the job runs.
     """

@@ -26,10 +26,10 @@ class Limits:
     history_bytes: int  # for suffix decoding; tokenizing the history blocks other jobs
     drafters: int
     prompts: int
-    compared_tokens: int  # for each lane of a comparison
+    compared_tokens: int  # new tokens per answer, in a comparison or a traffic measurement
     queue: int
     waiting_each: int
-    waiting_from_one_network: int  # an office, or a room at a talk, shares one address
+    waiting_from_one_network: int  # queued jobs per IP address, which a whole office or audience may share
 
     def check_sizes(self, characters: int, tokens: int, most_tokens: int) -> None:
         if characters > (most := self.prompt_characters):
@@ -77,7 +77,7 @@ def for_host(host: str) -> Limits:
 
 
 def for_request(own: Limits) -> Limits:
-    """A request that came through a proxy is public, even to a server that listens on loopback."""
+    """`PUBLIC` if the current request came through a proxy, even to a loopback server, and otherwise `own`."""
     return PUBLIC if _forwarded.get() else own
 
 
@@ -106,7 +106,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def uploaded(encoded: str, limits: Limits) -> bytes:
-    """Files arrive in the request, as base64, and are never written to disk."""
+    """Decodes a file that was sent as base64 in the request, and checks its size. It is never written to disk."""
     try:
         data = base64.b64decode(encoded, validate=True)
     except ValueError:

@@ -25,8 +25,8 @@ from specviz.ui.views import comparison as views
 from specviz.ui.views.run import View
 
 GAP_SECONDS = 0.7  # between updates: rendering them takes CPU time from the models being timed
-# Figures are resent in full, so only when the number of batches has grown by this factor. That keeps the total sent
-# proportional to the final size.
+# Each update of the figures resends them all, so it waits until the number of event batches has grown by this factor.
+# That keeps the total sent proportional to the final size.
 REFIGURE_AT = 1.1
 NOT_INHERITED = ("prompt", "messages", "tools", "draft", "device")  # when a comparison is resumed
 
@@ -44,7 +44,7 @@ def planned(service: Service, drafts: Any, choice: Any, confirm: Any, **options:
 
 
 def _carried_on(service: Service, drafts: Any, text: Any) -> Comparison:
-    """The server stores no visitor data, so the page sends the event log back. It is validated like a file."""
+    """Resumes a comparison from the event log that the page sends back, which is validated like an uploaded file."""
     if not isinstance(text, str):
         raise SpecvizError("The request is malformed.")
     data, limits = text.encode(errors="replace"), service.limits
@@ -96,7 +96,10 @@ def _check_sizes(comparison: Comparison, limits: Limits) -> None:
 
 
 def history_in(upload: Any, limits: Limits, prompts: Source | None = None) -> History:
-    """`upload` is {name, data} with any {column} and {encoding}, or None. It may be the same log as the `prompts`."""
+    """Parses suffix decoding's history from `upload`: None, or {name, data} with optional {column} and {encoding}.
+
+    The column defaults to that of `prompts`, which may be the same log.
+    """
     if upload is None:
         return History()
     if not isinstance(upload, dict) or not all(

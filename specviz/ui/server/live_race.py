@@ -13,7 +13,7 @@ from specviz.ui.views.run import View, head, reading
 
 
 class LiveRace:
-    """Steps are JSON strings in a list that only grows, so Gradio's diffs between views stay cheap."""
+    """Runs a race and builds its views. Steps are an append-only list of JSON strings, to keep Gradio's diffs cheap."""
 
     def __init__(self, request: Request) -> None:
         self._request = request

@@ -48,7 +48,7 @@ def _progress_only(updates: Generator[Progress | None, None, None]) -> Work[None
 
 
 def _with_provisional_steps(live: LiveRace) -> View | None:
-    """`provisional` names the lane whose steps will be replaced when it ends."""
+    """The view, plus any provisional steps of the running lane. `provisional` then names that lane."""
     if not (view := live.view()) or not (run := live.run):
         return None
     if len(run.plain.steps) + len(run.speculative.steps) == len(view["steps"]):
@@ -60,7 +60,7 @@ def _with_provisional_steps(live: LiveRace) -> View | None:
 
 
 def targets_in(values: Values) -> Targets:
-    """An empty box, or a zero, sets no limit."""
+    """The form's latency limits and hourly cost. An empty box or a zero means unset."""
     return Targets(**{name: values.get(name) or None for name in vars(Targets())})
 
 

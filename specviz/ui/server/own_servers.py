@@ -11,7 +11,7 @@ from specviz.errors import SpecvizError
 
 
 class OwnServers:
-    """Flags override environment variables. An unnamed server gets a default name, since visitors see no address."""
+    """Configured by flags, or else environment variables. Every server gets a name, as visitors never see its URL."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class OwnServers:
         self.plain, self.speculative = named[:1], named[1:]
 
     def chosen(self, values: dict[str, Any], keys: Any, private: bool, restarted: bool = False) -> list[Server]:
-        """The plain server comes first, unless it was `restarted` with speculation on and so is left out.
+        """The servers named in the form, plain first. If that one was `restarted` to speculate, no plain is returned.
 
         `keys` maps addresses to the API keys that the visitor typed.
         """

@@ -1,4 +1,4 @@
-"""The prompts that a visitor chose: {suite}, {text} or {name, data}, with any {column} and {encoding}. Never a path."""
+"""Parses a visitor's prompts: {suite}, {text} or {name, data}, with optional {column} and {encoding}. Never a path."""
 
 import json
 from collections.abc import Mapping

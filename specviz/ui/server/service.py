@@ -43,7 +43,7 @@ class Service:
         return list(QUANTIZATIONS) if self.limits.any_model else ["auto", presets.auto_quantization(self.targets[0])]
 
     def request(self, prompt: Any, target: Any, draft: Any, history: Any = None, **options: Any) -> Request:
-        """`history` must be a list from the visitor: the server stores no answers, and never treats it as a path."""
+        """Builds a request and checks it against the limits. `history` is a list of answers, and never a path."""
         request, limits = presets.request(prompt, _name(target), _name(draft), **options), self.limits
         self.check_models([request.target], self.targets[:1])
         self.check_models([request.drafter.name], self.drafts)
@@ -66,7 +66,7 @@ def _name(value: Any) -> Any:
 
 
 def _backend(target: str, drafts: Sequence[str], tokens_per_second: float) -> DeviceHost:
-    """Only ZeroGPU needs the model names, because it must load the models at start-up."""
+    """The back end for this host. Only ZeroGPU's uses the arguments, as it must load the models at start-up."""
     if machine.on_zero_gpu():
         from specviz.backends.zerogpu import ZeroGpuBackend  # `spaces` is installed only there
 

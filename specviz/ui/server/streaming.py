@@ -9,7 +9,7 @@ from typing import Any
 from specviz.errors import SpecvizError, TokenExpired
 from specviz.record.events import Progress
 
-DEVICE = "device"  # everything that uses a model shares this queue
+DEVICE = "device"  # Gradio's concurrency id: everything that uses a model shares this queue
 LONGEST_GAP = 1.0  # the most seconds between two views, however slow they are to build
 
 Update = dict[str, Any]

@@ -129,7 +129,7 @@ def _answers(service: Service) -> dict[str, Answer]:
 
 
 def _remove(comparison: comparisons.Comparison, drafts: list[str]) -> comparisons.Comparison:
-    """Unless the removal finishes the comparison, the other rows keep the same prompts, and so the same figures."""
+    """Removes `drafts` in place. Other rows keep their prompts and figures, unless this finishes the comparison."""
     rest = comparison.without(drafts)
     if not rest.candidates:
         raise SpecvizError("A comparison needs at least one drafter.")

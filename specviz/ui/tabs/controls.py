@@ -40,7 +40,7 @@ def settings(service: Service, **own_defaults: Any) -> Fields:
 
 
 def control(name: str, **own: Any) -> Any:
-    """Number boxes enforce no range: `Request` validates it, with a message that names the setting."""
+    """A setting's form control. Number boxes enforce no range: `Request` does, and its error names the setting."""
     setting = SETTINGS[name]
     options = {"value": setting.default, "label": setting.label, "info": setting.hint or None, "min_width": 0} | own
     match setting.range:

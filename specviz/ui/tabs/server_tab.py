@@ -34,13 +34,13 @@ def build(service: Service, own: OwnServers) -> Offer:
     panel = browser.mount("servers/server_tab.js", elem_id="sv-servers")
 
     def parse(given: Values, restarted: bool = False) -> tuple[list, Values]:
-        """Reads the limits on each call, because `share` can make the app public after it has been built."""
+        """The chosen servers and the form's values. Rereads the limits: `share` can make a built app public."""
         values, private = forms.parse(fields, given), service.limits.any_model
         servers = own.chosen(values, given.get("keys"), private, restarted)
         return servers, values | {"hardware": values.get("hardware", "") if private else own.hardware}
 
     def opened(question: Values) -> View:
-        """If the question has `targets` (latency limits and cost), they replace the saved ones."""
+        """The view of an uploaded measurement. Any `targets` (latency limits and cost) replace the saved ones."""
         traffic = traffics.FORMAT.parse(uploaded(question["data"], service.limits))
         if isinstance(targets := question.get("targets"), dict):
             traffic.targets = live_servers.targets_in(targets)

@@ -30,7 +30,7 @@ def comparison_view(comparison: Comparison) -> View:
 
 
 def log_view(log: EventLog) -> View:
-    """The log's document in pieces, which the page joins without reading them."""
+    """The event log as JSON fragments, which the page joins into a file without parsing them."""
     header = {"format": LOG_FORMAT.name, "version": LOG_FORMAT.version, "start": formats.to_data(log.start)}
     return {"header": _json(header), "prompts": _json(log.prompts), "events": encoded(log.events)}
 
@@ -42,7 +42,7 @@ def encoded(events: list[Event]) -> list[list[Any]]:
 
 
 def exported_view(comparison: Comparison, longest: int = MAX_NEW_TOKENS) -> View:
-    """Omits races whose answer exceeds `longest` tokens, and the prompt file's folder, since exports get shared."""
+    """The view for an HTML export. Omits races over `longest` tokens and, for privacy, the prompt file's folder."""
     if source := comparison.source:
         comparison = replace(comparison, source=replace(source, name=PureWindowsPath(source.name).name))  # either slash
     playback, lengths = Playback(comparison), {row["draft"]: row["draft_length"] for row in report(comparison)["rows"]}
@@ -56,7 +56,7 @@ def exported_view(comparison: Comparison, longest: int = MAX_NEW_TOKENS) -> View
 
 
 def race_views(playback: Playback, prompt: int, lengths: Mapping[str, Any]) -> dict[str, View]:
-    """By drafter, for those that have a race on this prompt at their length."""
+    """Maps each drafter to the view of its race on `prompt` at its draft length in `lengths`, if there is one."""
     runs = {draft: playback.race(draft, prompt, length) for draft, length in lengths.items()}
     return {draft: run_view(run) for draft, run in runs.items() if run}
 
@@ -83,7 +83,7 @@ def state(comparison: Comparison) -> View:
 
 
 def figures(comparison: Comparison, whole: bool = True) -> str:
-    """With `whole`, adds a report for each category and a decision for each row."""
+    """The report and its display text, as JSON. `whole` adds a report per category and a decision per row."""
     reports = slices(comparison) if whole else [report(comparison)]
     done, asked = reports[0]["prompts"], reports[0]["asked"]
     for each in reports:

@@ -44,7 +44,7 @@ def _points(lane: Lane) -> list[dict[str, float | None]]:
 
 
 def reading(run: Run) -> View:
-    """The run's analysis (verdict, figures and notes): everything but the steps that changes as the run grows."""
+    """The run's analysis (verdict, figures and notes). Only this and the steps change as the run grows."""
     tally, found = Tally.of(run.speculative.steps), gain.of_run(run)
     timed, clock = idle.shown(run)
     prompt_speed, answer_speed = metrics.prefill_and_decode_speeds(run) if clock == "measured" else (None, None)

@@ -7,12 +7,12 @@ from specviz.ui.views.run import View
 
 
 def traffic_view(traffic: Traffic) -> View:
-    """Both parts are JSON text, which Gradio compares cheaply. `saved` is the file itself."""
+    """The measurement's `saved` file and its `figures`, both as JSON text, which Gradio compares cheaply."""
     return {"saved": formats.to_json(FORMAT.document(traffic)), **exported_view(traffic)}
 
 
 def exported_view(traffic: Traffic) -> View:
-    """Leaves out the saved file, which may contain the prompts."""
+    """The view for an HTML export: the figures without the saved file, which may contain the prompts."""
     figures = report(traffic)
     drawn = {"table": table(figures), "by_prompt_length": by_prompt_length(figures), "csv": as_csv(figures)}
     extendable = bool(traffic.conversations and traffic.rounds) and len(traffic.before_sitting().servers) < MOST_SERVERS
