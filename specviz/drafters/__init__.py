@@ -43,7 +43,7 @@ HEADS = {head.method: head for head in METHODS if issubclass(head, HeadSpec) and
 
 
 def named(name: str, method: str | None = None) -> DrafterSpec:
-    """Reads no config, so a checkpoint is a `DraftModel` unless a saved result gives its head's `method`."""
+    """The spec for `name`. No config is read, so a checkpoint is a `DraftModel` unless `method` names a head."""
     check_text("draft", name, 1000)
     if name.startswith(Hybrid.PREFIX):
         rest = name.removeprefix(Hybrid.PREFIX).strip()

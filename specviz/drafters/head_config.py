@@ -61,7 +61,7 @@ EAGLE_IDS = "eagle_aux_hidden_state_layer_ids"
 class Strict(BaseModel, extra="forbid", defer_build=True):
     @classmethod
     def of(cls, keys: dict[str, Any], **fields: Any) -> Self:
-        """`keys` are the file's. A null counts as absent."""
+        """Validates config.json's `keys`, overridden by `fields`. Null, inert and neutral keys are dropped first."""
         present = _present(keys | fields).items()
         return cls.model_validate({key: held for key, held in present if key not in INERT and held != NEUTRAL.get(key)})
 
@@ -90,12 +90,12 @@ class HeadConfig(Strict):
 
     @classmethod
     def from_speculators(cls, raw: dict[str, Any]) -> Self | None:
-        """From speculators' layout, which names the method. None if the method has no such layout."""
+        """Parses a config in speculators' layout. None if this method has no such layout."""
         return None
 
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:
-        """From any other layout. None if `raw` is not this method's."""
+        """Parses a config in any layout but speculators'. None if `raw` belongs to another method."""
         return None
 
     def quirks(self, target_layers: int) -> list[str]:
@@ -144,14 +144,14 @@ class DecoderConfig(HeadConfig):
 
     @classmethod
     def from_speculators(cls, raw: dict[str, Any]) -> Self:
-        """Its `verifier.architectures` is not read, since some versions wrote Llama's for every target."""
+        """Parses speculators' layout. Ignores `verifier.architectures`, which some versions always set to Llama's."""
         own = _present(raw | {"model_type": None})
         layers, about = own.pop("transformer_layer_config"), own.pop("speculators_config", {})
         return cls.read(layers | own, about.get("verifier", {}).get("name_or_path"), from_speculators_layout=True)
 
     @classmethod
     def read(cls, raw: dict[str, Any], trained_for: str | None = None, **fields: Any) -> Self:
-        """From a config that has its layers' keys at the top level."""
+        """Parses a config that has its decoder layers' keys at the top level."""
         keys = _present(raw)
         for section in SECTIONS:
             keys |= _present(keys.pop(section, {}))
@@ -182,12 +182,12 @@ class DecoderConfig(HeadConfig):
 
 
 def default_taps(layers: int) -> tuple[int, ...]:
-    """What engines give a head that names no layers."""
+    """The taps that serving engines use for a head whose config names no layers."""
     return 2, layers // 2, layers - 3
 
 
 def taps_after(layer_ids: list[int]) -> list[int]:
-    """For keys that name the layers whose outputs are read."""
+    """Converts layer ids to the taps that hold those layers' outputs."""
     return [layer + 1 for layer in layer_ids]
 
 

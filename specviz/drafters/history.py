@@ -17,7 +17,7 @@ from specviz.prompts import ChoiceNeeded
 from specviz.settings.checks import check_text
 
 MOST_ANSWERS = 10_000  # the latest are used
-BYTES_FOR_A_RECORD = 320  # a log may have (its byte limit / this) records
+BYTES_FOR_A_RECORD = 320  # a log's record limit is its byte limit divided by this
 
 
 class Answered(NamedTuple):
@@ -64,7 +64,7 @@ class History:
 
     @classmethod
     def of_log(cls, data: bytes, name: str, column: str | None, encoding: str | None, most_bytes: int) -> Self:
-        """`column` and `encoding` may have been meant for the file of prompts, so each applies only if it fits."""
+        """Reads a log. `column` and `encoding` may be meant for the prompts' file, so each is used only if it fits."""
 
         def read(column: str | None, codec: str | None = None) -> list[list[Turn]]:
             try:

@@ -21,7 +21,7 @@ from specviz.settings import MAX_DRAFT_LENGTH, Loading
 
 
 def load_drafter(spec: DrafterSpec, placement: Placement) -> Work[DraftSource]:
-    """A drafter that is loaded already costs no request to the Hub."""
+    """Loads any drafter, first checking whether a checkpoint is a head. A loaded one needs no request to the Hub."""
     name, target, loading = str(spec.model), placement.target, placement.request.loading
     if target and (head := target.heads.get(spec.name)) and head.is_current(loading, target):
         spec = head.spec

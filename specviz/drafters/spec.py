@@ -88,13 +88,13 @@ class ModelFree(DrafterSpec):
 
 
 def sglang_draft(model: str | None, as_published: bool = True) -> list[str]:
-    """Unless told to load a draft checkpoint as published, SGLang quantizes it as it does the target."""
+    """SGLang's flags for a draft checkpoint. Without `as_published`, SGLang quantizes it as it does the target."""
     unquantized = ["--speculative-draft-model-quantization", "unquant", "--speculative-draft-load-format", "auto"]
     return [SGLANG_DRAFT, str(model), *(unquantized if as_published else [])]
 
 
 def sglang_chain(length: int) -> list[str]:
-    """Drafts one chain of tokens, not a tree."""
+    """SGLang's flags to draft one chain of `length` tokens, not a tree."""
     return ["--speculative-num-steps", str(length), "--speculative-eagle-topk", "1"]
 
 

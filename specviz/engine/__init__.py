@@ -1,1 +1,1 @@
-"""The only code that imports torch, transformers or bitsandbytes. It emits events, and needs no Gradio."""
+"""Models and decoding. Only this package and the drafters' runtimes import torch. It needs no Gradio."""

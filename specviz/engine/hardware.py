@@ -24,7 +24,7 @@ MEMORY_ERRORS = (
 
 
 def pick_device(name: str, quantization: str = "auto") -> torch.device:
-    """A CUDA device with no index means that a large target may be split across all GPUs."""
+    """The device for `name`, which may be "auto". CUDA with no index lets a large target be split across all GPUs."""
     if name == "auto":
         # There are quantized kernels for Apple's CPU, but not for MPS.
         mps = torch.backends.mps.is_available() and (quantization == "none" or instruction_sets.uncovered())
@@ -56,7 +56,7 @@ def cuda_obstacle() -> str | None:
 
 
 def disable_cudnn_attention() -> None:
-    """cuDNN's attention builds a plan for each new shape, which would slow only the first lane to use that shape."""
+    """Turns off cuDNN's attention: it builds a plan for each new shape, which slows only the first lane to use it."""
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 

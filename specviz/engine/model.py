@@ -57,7 +57,7 @@ class Model:
     end_ids: frozenset[int]
     weight_bytes: int
     path: Path
-    suppress_tokens: tuple[int, ...] = ()  # never generated. These and the next field's ids are below `vocab_size`
+    suppress_tokens: tuple[int, ...] = ()  # never generated. Ids here and in the next field are below `vocab_size`
     begin_suppress_tokens: tuple[int, ...] = ()  # never generated as the answer's first token
     revision: str = ""  # changes whenever its checkpoint's files do. Empty if it has none
     tuned: bool = False
@@ -74,7 +74,7 @@ class Model:
 
     @property
     def identity(self) -> str:
-        """Changes whenever the weights, precision or path do, since those determine the output."""
+        """A string that changes whenever the weights, precision or path do, since those determine the output."""
         return repr((self.revision, self.quantization, self.path.name))
 
     def describe_path(self) -> str:

@@ -27,11 +27,11 @@ class DFlashConfig(DecoderConfig):
     block_size: int = Field(ge=2)  # the anchor and the masks
     mask_token_id: NonNegativeInt
     sample_from_anchor: bool = False  # the anchor's row gives a draft token too
-    is_causal: bool | None = None  # for every layer, and ahead of `causal`
+    is_causal: bool | None = None  # for every layer; overrides `causal`
     causal: bool | None = None  # for every layer
     sliding_window_non_causal: bool = False
     use_swa: bool = False  # every layer slides, if `layer_types` lists none that does
-    swa_window_size: PositiveInt | None = None  # ahead of `sliding_window`
+    swa_window_size: PositiveInt | None = None  # overrides `sliding_window`
     attention_value_scale: float = 1.0
     is_neox_style: bool = True  # RoPE pairs channel i with channel i + head_dim / 2, and not with its neighbour
     input_embedding_scale: float = 1.0
@@ -46,7 +46,7 @@ class DFlashConfig(DecoderConfig):
         return cls.read(raw) if "dflash_config" in raw else None
 
     def attention(self) -> list[Attention]:
-        """For each layer. Unless the config says otherwise, only those that are listed as sliding are causal."""
+        """Each layer's window and causality. By default, only layers that are listed as sliding are causal."""
         listed, window = self.sliding(), self.swa_window_size or self.sliding_window
         everywhere = self.use_swa and not any(listed)
         causal = self.causal if self.is_causal is None else self.is_causal
@@ -93,7 +93,7 @@ class DFlash(HeadSpec):
         return self.serving_as("dflash", [], measured)
 
     def serving_as(self, method: str, sglang_flags: list[str], measured: Measured) -> Serving:
-        """`method` is the engines' name for it."""
+        """The serving commands, where `method` is the serving engines' name for this kind of head."""
         serving = Serving(
             vllm={"method": method, "model": self.model},
             sglang=[method.upper(), *sglang_draft(self.model), *sglang_flags],

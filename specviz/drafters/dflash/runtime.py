@@ -38,7 +38,7 @@ class DFlashHead(DecoderHead):
 
     @property
     def scored_lengths(self) -> Sequence[int]:
-        """A bidirectional layer makes every row depend on the block's length. Otherwise only the cost does."""
+        """Every length if a layer is bidirectional, as logits then depend on it. Otherwise two, to fit the cost."""
         causal = all(each.causal for each in self.attention)
         return sorted({1, self.longest}) if causal else range(1, self.longest + 1)
 
@@ -109,7 +109,7 @@ class DFlashHead(DecoderHead):
 
 
 class BlockState(HeadState):
-    """Caching and drafting are separate steps, so that their graphs number widths + lengths, not widths x lengths."""
+    """DFlash's state. Caching and drafting are separate steps, to need widths + lengths graphs, not their product."""
 
     def __init__(self, head: DFlashHead, capacity: int) -> None:
         super().__init__(len(head.network.layers), capacity, head.device)
@@ -138,7 +138,7 @@ class BlockState(HeadState):
         return ()
 
     def _draft(self, start: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-        """`anchors` is the anchor once for each row, since an input's length selects the graph."""
+        """Runs the block. `anchors` repeats the anchor for each row, since the input's length selects the graph."""
         return self._head.block(anchors[:1], *self._seek(start, len(anchors)), self._cache)
 
 
@@ -147,7 +147,7 @@ class RescoringHead(DFlashHead):
 
     @abstractmethod
     def rescore(self, state: Tensor, logits: Tensor, previous: Tensor) -> Tensor:
-        """One position's state [1, size] and logits [1, the target's vocab], and the token [1] before it."""
+        """Returns one position's `logits` [1, vocab], adjusted for its `state` [1, size] and `previous` token [1]."""
 
     def new_state(self, capacity: int) -> HeadState:
         return _RescoringState(self, capacity)

@@ -158,13 +158,13 @@ class OtherTokenizerDrafter(Drafter):
 
 
 def _embeddable(tokens: list[int], draft: Model) -> list[int]:
-    """A target with a larger vocab_size can emit ids that the draft model has no embedding for. Those become 0."""
+    """Replaces with 0 each id that the draft model cannot embed, which a target with a larger vocab_size can emit."""
     size = draft.vocab_size
     return tokens if max(tokens) < size else [token if token < size else 0 for token in tokens]
 
 
 def _render(vocabulary: Vocabulary, conversation: Conversation) -> Rendered:
-    """Falls back to raw text if the draft model's chat template rejects the conversation."""
+    """Renders the conversation for the draft model, as raw text if its chat template rejects it."""
     try:
         return vocabulary.render(conversation)
     except SpecvizError:
@@ -224,7 +224,7 @@ def _timed(case: ScoringCase, runner: Runner, prompt: list[int], pause: T) -> Ge
 
 @torch.inference_mode()
 def _verdicts(case: ScoringCase, runner: Runner, tokens: list[int], first: int, end: int) -> list[Verdict]:
-    """For the answer's positions from `first` to `end`, from one forward pass."""
+    """The verdicts for the answer's positions from `first` up to `end`, from one forward pass."""
     at = len(case.prompt.ids) + first
     later = upload(tokens[at : at + end - first - 1], runner.model.device) if end - first > 1 else None
     return case.verify_logits(runner.logits(tokens[:at], later), first)

@@ -9,7 +9,7 @@ EARLIER = "It drafts from one position earlier than was measured, so its accepta
 
 
 class AssistantConfig(HeadConfig):
-    layer: dict[str, Any]  # the whole config. The runtime holds its keys to those of transformers' own classes
+    layer: dict[str, Any]  # the whole config. The runtime refuses keys that transformers' classes would ignore
 
     @classmethod
     def from_flat(cls, raw: dict[str, Any]) -> Self | None:

@@ -25,7 +25,7 @@ TARGETS = ("gemma4_text", "gemma4_unified_text")
 # transformers reads these keys, though its config classes have no fields for them.
 READ_OTHERWISE = {"model_type", "_name_or_path", "torch_dtype", "output_attentions"}
 READ_OTHERWISE |= {"global_head_dim", "num_global_key_value_heads", "per_layer_config"}
-# A target's options that no assistant has. The engines and transformers disagree on what each would do to one.
+# Gemma 4 options that are refused in an assistant, since the engines and transformers disagree on their effect there.
 OFF = (
     "final_logit_softcapping",
     "enable_moe_block",
@@ -64,7 +64,7 @@ class AssistantHead(Head):
         return _State(self, capacity)
 
     def keys_and_values(self, layer_type: str, states: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """The target's, each [1, heads, n, head size], from the source layer's inputs [n, hidden size]."""
+        """The target's keys and values [1, heads, n, head size], from the source layer's inputs [n, hidden size]."""
         body: Any = self.target.model
         layer = body.layers[self.sources[layer_type]]
         attention, normed = layer.self_attn, layer.input_layernorm(states[None])
@@ -163,7 +163,7 @@ class _State(HeadState):
         return self._step(positions[-1:], hidden[-1:, -1], following[-1:])
 
     def _step(self, last: Tensor, state: Tensor, token: Tensor) -> tuple[Tensor, Tensor]:
-        """`last` [1] is the last row in the cache."""
+        """The next state and logits after `token`. `last` [1] is the position of the last row in the cache."""
         head, (_, slots) = self._head, self._seek(last, 1)
         # transformers' window includes both of its ends.
         window = last - slots[: head.network.config.text_config.sliding_window + 1]

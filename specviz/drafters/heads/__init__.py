@@ -19,7 +19,7 @@ TOKENIZER_FILES = ("tokenizer*", "vocab*", "*.model", "*.tiktoken", "tekken*")
 
 
 class UnsupportedHead(Exception):
-    """Its message names the method or the variant."""
+    """Raised for a kind of head that specviz cannot run. The message names the method or the variant."""
 
 
 class HeadSpec(DrafterSpec):
@@ -34,7 +34,7 @@ class HeadSpec(DrafterSpec):
 
     @classmethod
     def parse(cls, raw: dict[str, Any]) -> HeadConfig | None:
-        """None if `raw`, a config.json, is not this method's."""
+        """Parses `raw`, a config.json. Returns None if it belongs to another method."""
         if method := raw.get("speculators_model_type"):
             return cls.config_class.from_speculators(raw) if method == cls.method else None
         return cls.config_class.from_flat(raw)
@@ -76,7 +76,7 @@ def architecture_of(raw: dict[str, Any]) -> str:
 
 
 def refuse_other_heads(raw: dict[str, Any], folder: Path) -> None:
-    """For a config that no registered head recognised, and that would otherwise be loaded as a draft model."""
+    """Raises `UnsupportedHead` for a head that no method recognised, which would otherwise load as a draft model."""
     model_type = str(raw.get("model_type", ""))
     has_tokenizer = any(any(folder.glob(pattern)) for pattern in TOKENIZER_FILES)
     if method := raw.get("speculators_model_type"):

@@ -57,7 +57,7 @@ class DecoderHead(Head):
                 setattr(attention, name, self._norm(attention.head_dim) if present else nn.Identity())
 
     def _assign(self, weights: Weights) -> None:
-        """Embeddings or an lm_head that the checkpoint lacks are shared with the target."""
+        """Loads `weights` into the network. If they lack embeddings or an lm_head, the target's are used."""
         body, offsets = self.network, weights.pop("d2t", None)
         for name in ("embed_tokens", "lm_head"):
             if f"{name}.weight" not in weights:

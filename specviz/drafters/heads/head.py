@@ -13,11 +13,11 @@ from specviz.engine.model import Model, Taps
 from specviz.engine.paths.cuda.graphs import bucketed
 from specviz.settings import MAX_DRAFT_LENGTH
 
-SPARE_STATES = 2  # a comparison may race a head alone and behind suffix decoding
+SPARE_STATES = 2  # a comparison may race a head both alone and as suffix decoding's fallback
 
 
 class Head(ABC):
-    """Built on the meta device, so that it can be sized before `load` gives it weights."""
+    """A trained head's network. It is built on the meta device, so that it can be sized before `load`."""
 
     network: Any
     taps: Taps
@@ -35,7 +35,7 @@ class Head(ABC):
 
     @property
     def scored_lengths(self) -> Sequence[int]:
-        """The draft lengths that a score runs, in rising order. Any other must give a prefix of the longest draft."""
+        """The draft lengths that scoring runs, ascending. Any other length must give a prefix of the longest draft."""
         return (self.longest,)
 
     def open(self, tokens: int) -> HeadState:
@@ -77,7 +77,7 @@ class Head(ABC):
         return self.in_target_vocabulary((own or self.target.get_output_embeddings())(x).to(x.device).float())  # type: ignore[operator]
 
     def in_target_vocabulary(self, logits: Tensor) -> Tensor:
-        """Tokens outside a reduced vocabulary get -inf."""
+        """Maps the head's logits to [n, the target's vocab]. Tokens outside a reduced vocabulary get -inf."""
         if self.vocabulary is None:
             return logits[:, : self.vocab_size]
         return logits.new_full((len(logits), self.vocab_size), -torch.inf).index_copy_(1, self.vocabulary, logits)

@@ -38,7 +38,7 @@ class HeadSource(DraftSource):
     spec: HeadSpec
 
     def __init__(self, spec: HeadSpec, target_name: str, target_config: Any) -> None:
-        """Builds the head from configs alone, so that one that does not fit is refused before its download."""
+        """Builds the head from configs alone, so that a mismatch with the target is refused before any download."""
         try:
             self.spec, self.head = spec, spec.build(target_name, target_config)
         except SpecvizError:
@@ -107,7 +107,7 @@ class HeadSource(DraftSource):
         return HeadDrafter(self, sampler, len(prompt.ids), new_tokens)
 
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
-        """Drafts anew at every position, up to the first rejection: a head's own states rule out teacher forcing."""
+        """Drafts from every position, up to the first rejection. A head reads its own states, so no teacher forcing."""
         target, start, ids = cast(Model, case.target), len(case.prompt.ids), case.answer.ids
         text = case.prompt.ids + ids
         with closing(in_inference_mode(lambda: Runner(target, len(text), self.taps))) as runner:
@@ -159,7 +159,7 @@ class HeadSource(DraftSource):
         return torch.cat(rows)
 
     def _bytes(self, precision: str, device: torch.device) -> int:
-        """Only linear layers are quantized, so an embedding table keeps the compute dtype."""
+        """The head's size once loaded. Only linear layers are quantized; an embedding table keeps the compute dtype."""
         network, width = self.head.network, hardware.compute_dtype(device).itemsize
         embeddings = sum(part.weight.numel() for part in network.modules() if isinstance(part, torch.nn.Embedding))
         return embeddings * width + (network.num_parameters() - embeddings) * (1 if precision == "int8" else width)
@@ -181,7 +181,7 @@ class HeadSource(DraftSource):
 
 
 def _precision(loading: Loading, target: str, device: torch.device) -> str:
-    """A head is quantized only for the CPU's kernels, and only to int8."""
+    """The head's precision: "int8" if drafters are quantized and the CPU kernels apply, and otherwise "none"."""
     quantized = sizing.draft_quantization(loading, target, device) != "none"
     return "int8" if quantized and device.type == "cpu" and not instruction_sets.uncovered() else "none"
 
@@ -256,7 +256,7 @@ class _Replay:
         return accepted
 
     def seconds(self) -> tuple[float, float]:
-        """The fixed cost of a draft, and the cost of each of its tokens, which includes widening a parallel pass."""
+        """Seconds per draft, and seconds per draft token. The latter includes the cost of a wider parallel pass."""
         lengths, firsts = list(self._first_seconds), [median(each) for each in self._first_seconds.values()]
         widening = max(linear_regression(lengths, firsts).slope, 0.0) if len(lengths) > 1 else 0.0
         first = median([each - widening * length for length, each in zip(lengths, firsts, strict=True)] or [0.0])

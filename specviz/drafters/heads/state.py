@@ -24,7 +24,7 @@ class SpanLayer(StaticLayer):
 
 
 class HeadState(ABC):
-    """Row i pairs the target's hidden states at token i with token i + 1."""
+    """A head's KV cache for one sequence. Row i pairs the target's hidden states at token i with token i + 1."""
 
     def __init__(self, layers: int, capacity: int, device: torch.device) -> None:
         self.capacity, self._device = capacity, device

@@ -6,7 +6,7 @@ from specviz.drafters.heads import BuiltHead, HeadSpec
 from specviz.drafters.spec import Measured, Serving, llama_cpp_draft, sglang_chain
 from specviz.errors import SpecvizError, quoted
 
-# transformers runs these models, but its configs do not describe their MTP layer. These keys do, in its terms.
+# transformers runs these models, but their configs do not describe the MTP layer. These are the missing config keys.
 _QWEN = {"mtp_layer_types": ["full_attention"]}
 _MOE = {"mtp_mlp_layer_types": ["sparse"]}
 _SPARSE = {**_MOE, "mtp_layer_types": ["indexed_attention"], "indexer_types": ["full"]}

@@ -60,7 +60,7 @@ class MtpHead(Head):
         self.taps, self.longest = (final_norm_tap(depth),), self.longest if count == 1 else count
 
     def load(self, folder: Path) -> None:
-        """`MtpModel.from_pretrained` would drop a quantized layer's scales, and take its codes for weights."""
+        """Loads the MTP weights. `MtpModel.from_pretrained` would drop FP8 scales, and use the unscaled values."""
         network, weights = self.network, _tensors(folder, MtpModel.get_mtp_weights_regex(self._outline))
         conversions, quantizer = network.get_weight_conversions(self._outline), None
         if any(key.endswith(".weight_scale_inv") for key in weights):
@@ -101,7 +101,7 @@ def _tensors(folder: Path, pattern: re.Pattern[str]) -> dict[str, Tensor]:
 
 
 def _states_only(block: nn.Module, inputs: Any, output: Any) -> Tensor:
-    """GLM-5's decoder layer also returns its indices, which `MtpLayer` does not expect."""
+    """A forward hook that drops the indices that GLM-5's decoder layer returns, which `MtpLayer` does not expect."""
     return output[0] if isinstance(output, tuple) else output
 
 
@@ -111,7 +111,7 @@ class _SharedIndexer(nn.Module):
     def __init__(self, indexer: nn.Module) -> None:
         super().__init__()
         self.indexer = indexer
-        self.indices: Tensor | None = None  # [1, rows, top k]. Set before each forward: to None, to have them picked
+        self.indices: Tensor | None = None  # [1, rows, top k]. Set before each forward; None runs the indexer
 
     def forward(self, **inputs: Any) -> Tensor:
         if self.indices is None:
@@ -120,7 +120,7 @@ class _SharedIndexer(nn.Module):
 
 
 class _SparseLayer(StaticCompressedLayer, SpanLayer):
-    """Also holds the indexer's keys."""
+    """A `SpanLayer` for sparse attention, which also caches the indexer's keys."""
 
     def __init__(self, capacity: int, device: torch.device) -> None:
         super().__init__(capacity=capacity, device=device)
@@ -129,7 +129,7 @@ class _SparseLayer(StaticCompressedLayer, SpanLayer):
 
 class _State(HeadState):
     _latest: Tensor  # the state of the last row that was run
-    _indices: list[Tensor]  # the last verified row's, if the head shares them
+    _indices: list[Tensor]  # the last verified row's sparse-attention indices, if draft tokens reuse them
 
     def __init__(self, head: MtpHead, capacity: int) -> None:
         self._head, self._depths = head, len(head.network.layers)

@@ -91,7 +91,7 @@ class Matches:
     voted: list[Match]  # one for each length of match
 
     def best(self, limit: int) -> Match | None:
-        """Only the first `limit` tokens' votes count, so a lower limit can select another match, not just a prefix."""
+        """The match to draft from. Only the first `limit` tokens' votes count, so `limit` can change which one wins."""
         voted = max(self.voted, key=lambda m: (Fraction(sum(m.votes[:limit]), m.voters), m.matched), default=None)
         return voted if voted and voted.matched > (self.own.matched if self.own else 0) else self.own
 

@@ -77,7 +77,7 @@ def race(target: Model, draft: Model, tokens: int) -> Run:
 
 
 def _as_granite(network: Any) -> Any:
-    """The same weights in a family that the fused kernels do not cover."""
+    """The same weights as a Granite model, an architecture that the fused kernels do not cover."""
     shared = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
     config = GraniteConfig(
         **{name: getattr(network.config, name) for name in (*shared, "num_key_value_heads")},

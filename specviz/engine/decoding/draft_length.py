@@ -13,7 +13,7 @@ DECAY = 0.92  # decay of the acceptance counts at each step that has a draft
 FIRST_PROBE, LAST_PROBE = (
     4,
     64,
-)  # while drafting does not pay, the steps between one-token probes double over this range
+)  # while drafting is slower, the gap between one-token probes (in steps) doubles over this range
 CONFIDENCE_BANDS = 5
 # The relative cost of each extra token in a pass, for when timings may not be used. NF4 is the least memory-bound.
 NOMINAL_CPU_TOKEN_COST = {"int8": 0.04, "nf4": 0.1}
@@ -35,7 +35,7 @@ class Rate:
 
 
 class Costs:
-    """The cost of one pass of the drafter, and `passes[k]` of verifying k tokens, relative to a one-token target pass.
+    """Costs relative to a one-token target pass: `draft_pass` of one drafter pass, `passes[k]` of verifying k tokens.
 
     A `parallel` drafter makes one pass for the whole draft, and any other makes one for each token.
     """
@@ -47,11 +47,11 @@ class Costs:
         return self.draft_pass / max(length, 1) if self._parallel else self.draft_pass
 
     def learn(self, step: Step) -> None:
-        """These costs are fixed."""
+        """Does nothing, since these costs are fixed. `MeasuredCosts` overrides it."""
 
 
 class MeasuredCosts(Costs):
-    """Updated from the lane's own steps, since a long context or a busy machine changes what was timed at load.
+    """Costs that are updated from the lane's steps, since a long context or a busy machine outdates load-time ones.
 
     A slow step usually means that the whole machine is slow. So a timing error mostly updates the unit that all costs
     share (SHARED_RATE), and updates the cost of that step's width more slowly (OWN_RATE).
@@ -154,6 +154,6 @@ def make_auto_length(decoding: Decoding, sampling: Sampling, target: Model, sour
 
 
 def _nominal_cost(model: Model) -> float:
-    """A pass reads every weight once, and has a fixed overhead for each layer. Both are expressed in bytes read."""
+    """A pass's estimated cost in bytes read: every weight once, plus a fixed overhead for each layer."""
     on_cpu = 5e6 if model.quantization == "none" else 0.5e6
     return model.weight_bytes + model.layers * (on_cpu if model.device.type == "cpu" else 60e6)

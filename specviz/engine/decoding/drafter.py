@@ -43,7 +43,7 @@ class Drafter(ABC):
     def propose(self, tokens: list[int], limit: int, should_continue: ShouldContinue | None) -> Draft | None: ...
 
     def warm(self, longest: int) -> None:
-        """Does the one-off work, such as capturing CUDA graphs, that drafts up to that length need."""
+        """Does the one-off work, such as capturing CUDA graphs, for drafts of up to `longest` tokens."""
         return
 
     def prefill_chunk(self, prompt: list[int]) -> bool:
@@ -103,7 +103,7 @@ class DraftSource(ABC):
     @classmethod
     @abstractmethod
     def load(cls, spec: Any, placement: Placement) -> Work["DraftSource"]:
-        """`spec` is of the type whose `source` returns this class."""
+        """Loads the drafter. `spec` is a `DrafterSpec` whose `source()` returns this class."""
 
     @classmethod
     def preview(cls, spec: Any, loading: Loading, target: Checkpoint) -> Work[Preview]:
@@ -120,11 +120,11 @@ class DraftSource(ABC):
 
     @abstractmethod
     def score(self, case: ScoringCase, pause: T) -> Generator[T, None, Score]:
-        """Yields `pause` wherever the work may be cancelled."""
+        """Scores the drafter against the answer in `case`. Yields `pause` wherever the work may be cancelled."""
 
     @property
     def identity(self) -> str:
-        """Changes whenever its scores could, and so keys their cache."""
+        """The cache key for this drafter's scores. It changes whenever they could."""
         return self.model.identity if self.model else self.spec.name
 
     @property

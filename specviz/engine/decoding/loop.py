@@ -63,7 +63,7 @@ class Decoder:
 
     @torch.inference_mode()
     def prefill_chunk(self) -> bool:
-        """Prefills one chunk of a long prompt. Returns False once only the last is left, which the first step runs."""
+        """Prefills one chunk of a long prompt. Returns False if only the last chunk is left, which `step` runs."""
         watch = Stopwatch(self._target.device, self._clock)
         drafts = (
             self.drafter is not None and self._end - len(self._tokens) > 1 and self.drafter.prefill_chunk(self._tokens)

@@ -14,7 +14,7 @@ from specviz.engine.model import Model
 SMALLEST = 32  # tokens; a smaller chunk is memory-bound on a CPU
 # The budget of arithmetic operations for one chunk: per thread on a CPU, and per multiprocessor on CUDA.
 FLOAT_CPU_WORK, INTEGER_CPU_WORK, CUDA_WORK, OTHER_GPU_WORK = 7e10, 1e11, 1.5e12, 3e12
-CPU_ATTENTION_COST = 3  # of an operation in attention, relative to one in a packed matmul
+CPU_ATTENTION_COST = 3  # the cost of an operation in attention, relative to one in a packed matmul
 
 
 class PrefillChunks:

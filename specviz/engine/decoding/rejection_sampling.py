@@ -19,7 +19,7 @@ class Verification:
     next_probs: Tensor  # [1, vocab], to sample the correction or the bonus token from
     rolls: Tensor  # [k]
     chances: Tensor  # [k], acceptance probabilities
-    exact_chances: Tensor  # [k], what they would be without lenience
+    exact_chances: Tensor  # [k], acceptance probabilities without lenience
 
 
 def verify(

@@ -37,7 +37,7 @@ class Runner:
         return logits.float()
 
     def prefill_chunk(self, tokens: list[int]) -> bool:
-        """Prefills one chunk of `tokens`. Returns False once only the last is left, which `logits` runs."""
+        """Prefills one chunk of `tokens`. Returns False if only the last chunk is left, which `logits` runs."""
         self._rewind(tokens, 0)
         return self._prefill_chunk(tokens)
 
@@ -66,7 +66,7 @@ class Runner:
 
     @property
     def length(self) -> int:
-        """How many tokens have been through the model."""
+        """The number of tokens in the KV cache, draft tokens included."""
         return len(self._cached) + sum(map(len, self._drafted))
 
     def _forward(self, ids: Tensor, start: int, keep: int) -> Tensor:

@@ -103,7 +103,7 @@ class Sampler:
         return argmax(probs / self._exponential(probs.shape[1], self._generator))
 
     def rolls(self, count: int) -> Tensor:
-        """Uniform numbers for `verify`. With `compares_picks` each acceptance probability is 0 or 1, so zeros do."""
+        """Uniform random numbers [count] for `verify`. Zeros with `compares_picks`, where acceptance is 0 or 1."""
         if self.settings.compares_picks:
             return torch.zeros(count, device=self._device)
         return torch.rand(count, generator=self._generator, device=self._device)

@@ -53,7 +53,7 @@ class Scheduler:
         target: Model,
         draft: DraftSource | None = None,
     ) -> ScheduledLane:
-        """With no `draft` it is a plain lane."""
+        """Warms up a lane and adds it to `running`. With no `draft`, the lane decodes plainly."""
         # A warm-up cannot be cancelled, so its prompt is cut to one prefill chunk and the start of a second.
         brief = (decoding, sampling, replace(prompt, ids=prompt.ids[: PrefillChunks(target).end(0) + SMALLEST]))
         if target.device.type == "cpu":  # prefill is slow there, and no one-off set-up depends on the prompt's length

@@ -91,5 +91,5 @@ class ScoringCase:
 
 @torch.inference_mode()
 def in_inference_mode(work: Callable[[], T]) -> T:
-    """Inference mode is thread-local and a generator may resume on another thread, so it must not span a yield."""
+    """Calls `work` in inference mode. The mode is thread-local, so a generator must not hold it across a yield."""
     return work()

@@ -23,7 +23,7 @@ GROUP_TOKENS = 8192
 
 
 def lane_events(store: ModelStore, request: Request, jobs: Sequence[Job]) -> Generator[LaneEvent, None, None]:
-    """`jobs` must include one plain lane. A drafter's failure is yielded as an event, and the target's is raised."""
+    """Races `jobs`, one of which must be plain. A drafter's failure is yielded, and the target's is raised."""
     target = yield from store.target(request.target, request.loading)
     prompt = target.tokenize(request.conversation)
     lanes = _Lanes(store, request, prompt, target, jobs)

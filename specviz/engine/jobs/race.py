@@ -66,7 +66,7 @@ def race_models(
 
 
 def describe_drafter(source: DraftSource, target: Model) -> Candidate:
-    """Sets `idle_costs` if all timings were taken while idle: [] for a drafter with no weights, never for a head."""
+    """The drafter's `Candidate`, with `idle_costs` if timed while idle: [] if it has no weights, unset for a head."""
     candidate, model = source.describe(target.vocabulary, target.vocab_size), source.model
     if target.costs_are_idle and (model.costs_are_idle if model else not source.weight_bytes):
         candidate.idle_costs = [model.pass_costs[0], model.pass_costs[-1]] if model else []

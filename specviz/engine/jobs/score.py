@@ -34,7 +34,7 @@ def tokenize(store: ModelStore, request: Request) -> Work[Tokenized]:
 
 
 def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Generator[ScoreEvent, None, None]:
-    """A drafter's failure is yielded as an event. The target's is raised, since every drafter needs the target."""
+    """Answers the prompt and scores each drafter. A drafter's failure is yielded, and the target's is raised."""
     target = yield from store.target(request.target, request.loading)
     prompt, answer = target.tokenize(request.conversation), scoring.answer
     if answer is None and scoring.helper:
@@ -64,7 +64,7 @@ def score_events(store: ModelStore, request: Request, scoring: Scoring) -> Gener
 def _answer(
     request: Request, prompt: TokenizedPrompt, target: Model, helper: DraftSource | None
 ) -> Generator[Advanced, None, Answer]:
-    """The `helper` drafter only speeds this up: with shared noise and lenience 1, it cannot change the text."""
+    """Generates the target's answer. `helper` only drafts: with shared noise and lenience 1, the text is the same."""
     exact, lane = request.changed(draft_length="auto", lenience=1.0, draft_sampling="shared"), Lane()
     with closing(Decoder(exact.decoding, exact.sampling, prompt, target, helper)) as decoder:
         while decoder.prefill_chunk():

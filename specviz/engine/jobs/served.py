@@ -41,7 +41,7 @@ class TargetText:
         return cls(vocabulary, max(stated, len(vocabulary.tokenizer)))
 
     def words(self, conversation: Conversation, text: str, ids: Sequence[int], ended: bool) -> Words:
-        """Uses the server's `ids` if they are valid. Otherwise tokenizes `text`, adding the end token if `ended`."""
+        """The answer as `Words`: the server's `ids` if valid, or else `text` tokenized, plus EOS if `ended`."""
         vocabulary = self.vocabulary
         if not ids or max(ids) >= self.vocab_size:
             ids = vocabulary.encode_continuation(vocabulary.tokenize(conversation).text, text)

@@ -50,7 +50,7 @@ class Checkpoint:
 
 
 def inspect(name: str, folder: Path | None = None) -> Work[Checkpoint]:
-    """`folder` has its config and tokenizer, if those have been fetched."""
+    """Reads a model's config and tokenizer, but no weights. Pass `folder` if they have been fetched already."""
     folder = folder or (yield from hub.fetch(name, weights=False))
     if head := drafters.head_in(name, folder):
         raise SpecvizError(f"{name} is a trained head ({head.label}), which drafts for a model. Give it as the draft.")

@@ -18,7 +18,7 @@ CPU_BYTES_A_WEIGHT = {"nf4": 34 / 64, "int8": 66 / 64}
 
 @dataclass(frozen=True)
 class Footprint:
-    """Counts of weights, by how they are treated."""
+    """A model's parameter counts, grouped by how loading quantizes them."""
 
     total: int
     linear: int  # in linear layers other than the head
@@ -74,7 +74,7 @@ class Footprint:
         return self.saved_bytes * (self.total if is_widened else self.experts)
 
     def _packed_bytes(self, method: str) -> float:
-        """On a CPU, the LM head is packed separately from the embeddings, and weights outside matmuls are float32."""
+        """Bytes on a CPU, where the LM head is packed apart from the embeddings, and norms and the like are float32."""
         matmuls = self.linear + self.experts + self.head
         others = self.total - matmuls - (0 if self.tied else self.table)
         if instruction_sets.uncovered() or not (method == "int8" or (method == "nf4" and self.whole_blocks)):

@@ -12,7 +12,7 @@ from transformers.integrations import hub_kernels
 
 
 def forbid() -> None:
-    """Applies to the whole process, since bitsandbytes is imported lazily from several places."""
+    """Blocks Hub kernels for the whole process, since bitsandbytes is imported lazily from several places."""
     kernels.get_kernel = hub_kernels.get_kernel_hub = _refuse
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)  # it would advise installing `kernels`
 

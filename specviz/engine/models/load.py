@@ -90,7 +90,7 @@ def as_model(name: str, network: Any, vocabulary: Vocabulary, quantization: str,
 
 
 def _token_ids(given: int | list[int] | None, vocab_size: int) -> tuple[int, ...]:
-    """As in transformers, an id that the model does not have is ignored."""
+    """`given` as a tuple, without ids outside the vocabulary, which transformers also ignores."""
     return tuple(token for token in ([given] if isinstance(given, int) else given or []) if 0 <= token < vocab_size)
 
 

@@ -18,7 +18,7 @@ def target_quantization(loading: Loading, device: torch.device) -> str:
 
 
 def draft_quantization(loading: Loading, target: str, device: torch.device) -> str:
-    """`target` is the target's precision. On a GPU, a small model runs faster at 16 bits than quantized."""
+    """The drafter's precision, given the target's. On a GPU, a small model runs faster at 16 bits than quantized."""
     if loading.draft_quantization == "auto":
         return "int8" if device.type == "cpu" and target != "none" and not instruction_sets.uncovered() else "none"
     return loading.draft_quantization
@@ -42,5 +42,5 @@ def eviction_budget(budget: float, wanted: int, device: torch.device) -> float:
 
 
 def has_own_memory(device: torch.device) -> bool:
-    """Apple's GPU shares the RAM."""
+    """Whether the device has memory separate from RAM. Apple's GPU does not."""
     return device.type == "cuda"

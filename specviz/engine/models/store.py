@@ -61,7 +61,7 @@ class ModelStore:
         warm: bool = True,
         folder: Path | None = None,
     ) -> Work[Model]:
-        """`beside` is the target, and it and `rivals` are never evicted. With no target, `auto` does not quantize."""
+        """Loads a draft model without evicting the target (`beside`) or `rivals`. With no target, `auto` is "none"."""
         device = hardware.pick_device(loading.device, loading.quantization)
         device = beside.device if beside and device.type == "cuda" else device
         quantization = sizing.draft_quantization(loading, beside.quantization if beside else "none", device)
@@ -89,7 +89,7 @@ class ModelStore:
         warm: bool,
         folder: Path | None,
     ) -> Work[Model]:
-        """With a `revision`, returns exactly that revision, or raises `ModelChanged` if the files have changed."""
+        """The model, loaded if need be. Raises `ModelChanged` if `revision` is given and is no longer available."""
         placed = (quantization, device.type, device.index or 0)
         pinned = (key for key, model in self._models.items() if model.revision == revision and key[1:] == placed)
         key = next(pinned, None) or (_identity(name), *placed)

@@ -45,7 +45,7 @@ def pair(
     device: torch.device,
     draft_quantization: str = "none",
 ) -> Work[tuple[Model, Model]]:
-    """Target and draft, ready to race."""
+    """Builds a synthetic target and draft model, tuned and ready to race."""
     models = []
     for shape, precision, make in _makers(size, agreement, (quantization, draft_quantization), device):
         yield Progress(f"Building a synthetic {shape} model")
@@ -93,7 +93,7 @@ def _makers(
 
 @torch.no_grad()
 def build(shape: str, quantization: str, device: torch.device, successor: Tensor | None = None) -> Any:
-    """With no `successor` table the weights are ordinary random ones, whose top logits are often nearly tied."""
+    """Builds a network that predicts `successor[token]`. With no table it is random, with many near-tied logits."""
     hidden, mlp, layers, heads, kv_heads, head_size, words = SHAPES[shape]
     config = Qwen3Config(
         vocab_size=words,

@@ -24,7 +24,7 @@ def loader(config: Any) -> Any | None:
 
 
 def text_model(network: Any) -> Any:
-    """Returns the wrapper itself if transformers has no class for the text model alone. It is then given only text."""
+    """The text model inside `network`, or `network` itself if transformers has no class for the text model alone."""
     body = getattr(getattr(network, "model", None), "language_model", None)
     if body is None or type(body.config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
         return network

@@ -95,7 +95,7 @@ class Reference:
             raise Mismatch(f"its logits are off by {error:.1%}")
 
     def _unrounded_logits(self, path: Path) -> Tensor:
-        """Drops pooled caches before and after, since a CUDA graph replays whichever matmuls it was captured with."""
+        """Logits with unrounded int8 inputs. Pooled caches are dropped, as their graphs replay the captured matmuls."""
         drop_spare_caches(path)
         try:
             with _unrounded_inputs(self._int8_layers), closing(path.open(len(self._ids))) as cache:
@@ -115,7 +115,7 @@ class Reference:
         return torch.cat([cache.forward(self._ids[: self._half], 0, 1).clone(), self._second_half_logits(cache)])
 
     def _second_half_logits(self, cache: KVCache) -> Tensor:
-        """Runs a one-token pass first, while any rolled-back tokens are still in the cache slots after it."""
+        """The second half's logits. Its first token runs alone, while rolled-back tokens still fill the later slots."""
         ids, half = self._ids, self._half
         narrow = cache.forward(ids[half : half + 1], half, 1).clone()
         return torch.cat([narrow, cache.forward(ids[half + 1 :], half + 1, len(ids) - half - 1)])

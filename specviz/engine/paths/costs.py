@@ -62,7 +62,7 @@ def _measure_and_check_idle(model: Model, widths: Sequence[int], repeats: int) -
 
 @torch.inference_mode()
 def measure(model: Model, widths: Sequence[int], users: int = 1, repeats: int = 3) -> Work[list[PassCost]]:
-    """The low median for each width. Widths are interleaved, so that a temporary slowdown affects them all alike."""
+    """Each width's median seconds per pass. Widths are interleaved, so that a brief slowdown affects them all alike."""
     cached = min(CONTEXT, model.context // 2)
     widths = [width for width in widths if cached + width <= model.context]
     ids = torch.arange(cached + max(widths), device=model.device) % model.vocab_size

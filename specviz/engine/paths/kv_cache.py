@@ -28,7 +28,7 @@ ATTENTION = {"full_attention", "sliding_attention", "chunked_attention", "attent
 # A draft model with another tokenizer may also roll back a few tokens from before its draft.
 MAX_ROLLBACK = MAX_DRAFT_LENGTH + 8
 # Memory budget for the saved states of earlier passes. A draft model needs them all. A target only rolls back within
-# its last pass, so a large one loses nothing by exceeding this.
+# its last pass, whose states are kept even if they exceed the budget.
 SAVED_BYTES = 1e9
 
 Forward = Callable[..., Any]  # the model's forward, with every argument bound except the cache

@@ -98,7 +98,7 @@ class LlamaKVCache:
         self.cos, self.sin = cos[0].contiguous(), torch.cat([-sin[0, :, :half], sin[0, :, half:]], -1)
 
     def forward(self, ids: Tensor, start: int, keep: int) -> Tensor:
-        """With `keep` 0 it only fills the cache."""
+        """As `KVCache.forward`. With `keep` 0, it fills the cache and computes no logits."""
         path, users, end = self._path, self._users, start + len(ids)
         heads, kv_heads, head_size, epsilon = path.heads, path.kv_heads, path.head_size, path.epsilon
         cos, sin = self.cos[start:end], self.sin[start:end]

@@ -60,6 +60,6 @@ def _original_context(config: Any, parameters: dict[str, Any]) -> int:
 
 
 def _parameters(config: Any) -> list[dict[str, Any]]:
-    """One set for the whole model, or one for each kind of layer."""
+    """The config's RoPE parameters: one dict for the whole model, or one for each layer type."""
     given = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
     return [each for each in (given, *given.values()) if isinstance(each, dict) and "rope_type" in each]

@@ -17,7 +17,7 @@ from specviz.engine.paths.kv_cache import AttentionCache, RollbackCache, new_cac
 
 
 def lacks_flash_attention(device: torch.device) -> bool:
-    """On such a GPU, a T4 for example, SDPA with GQA materialises a prompt's whole score matrix."""
+    """True for a GPU before Ampere, such as a T4, where SDPA with GQA materialises a prompt's whole score matrix."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] < 8
 
 
@@ -61,7 +61,7 @@ class TransformersPath:
 
 
 class TransformersKVCache:
-    """If the cache cannot roll back to the exact position, it goes back further and the tokens between are rerun."""
+    """Runs transformers' forward. If the cache cannot roll back exactly, it goes further back and reruns the gap."""
 
     hidden: Tensor
 

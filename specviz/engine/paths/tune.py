@@ -22,7 +22,7 @@ def warm_up(model: Model) -> Work[None]:
 
 @torch.inference_mode()
 def tune(model: Model) -> Work[None]:
-    """Tries the paths that keep the network usable, fastest first. CPU paths are chosen earlier, in `cpu.prepare`."""
+    """Sets `model.path` to the fastest GPU path that passes, or checks the current one. For CPUs, see `cpu.prepare`."""
     try:
         reference = Reference(model)
     except Exception as error:

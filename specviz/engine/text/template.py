@@ -40,7 +40,7 @@ class Shape:
             shaped["tool_calls"] = [self._call(call) for call in turn["tool_calls"]]
         if thought := turn.get("reasoning_content"):  # templates use different names for this field
             shaped["reasoning"] = thought
-            if not (turn["content"] and "tool_calls" in turn):  # gpt-oss's template rejects "thinking" beside both
+            if not (turn["content"] and "tool_calls" in turn):  # gpt-oss's template rejects all three together
                 shaped["thinking"] = thought
         return shaped
 

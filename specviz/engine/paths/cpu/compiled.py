@@ -102,5 +102,5 @@ class CompiledKVCache:
 
 
 def _zeros(count: int, lazily: bool) -> Tensor:
-    """If `lazily`, pages take memory only once written, since most sequences end well short of a large capacity."""
+    """float32 zeros. If `lazily`, pages take memory only once written, as few sequences fill a large capacity."""
     return torch.frombuffer(mmap.mmap(-1, 4 * count), dtype=torch.float32) if lazily else torch.zeros(count)

@@ -44,7 +44,7 @@ def describe(quantization: str, kernels: Kernels, wide: bool) -> str:
 
 
 def swap_in(name: str, network: Any, quantization: str, kernels: Kernels, source: object | None) -> Work[None]:
-    """`source` identifies the weights in the disk cache. With None, nothing is cached."""
+    """Replaces the linear layers with `IntegerLinear`s. `source` is their disk cache key, or None for no cache."""
     lanes, linears = kernels.instructions.lanes, weights.linears(network)
     head = network.get_output_embeddings() if quantization == "nf4" else None
     ready = any(linear.saved_as != "none" for linear in linears)
@@ -113,7 +113,7 @@ def _layers(network: nn.Module) -> list[IntegerLinear]:
 
 
 def join(layers: Sequence[IntegerLinear]) -> Matrix:
-    """Layers that share an input are adjacent in memory, so their joined matrix is a view with no copy."""
+    """One matrix for layers that share an input. Their weights are adjacent in memory, so it is a view, not a copy."""
     parts = [layer.matrix for layer in layers]
     for part, following in itertools.pairwise(parts):
         adjoins = part.data.ctypes.data + len(part.data) == following.data.ctypes.data
@@ -143,6 +143,6 @@ def prove(kernels: Kernels) -> None:
 
 
 def _aligned_bytes(count: int) -> np.ndarray:
-    """One allocation for a whole model, since NumPy asks for huge pages only for large ones."""
+    """A 64-byte-aligned buffer. A whole model shares one, since NumPy asks for huge pages only for large arrays."""
     memory = np.empty(count + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:count]

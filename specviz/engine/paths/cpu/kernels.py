@@ -64,12 +64,12 @@ class Kernels:
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, as a fork inherits no threads."""
+    """A thread pool, cached by process id because a forked child inherits no threads."""
     return ThreadPoolExecutor(torch.get_num_threads())
 
 
 def _end_openmp_threads() -> None:
-    """A forked child would wait for ever on GNU OpenMP's threads. Each process starts new ones when it needs them."""
+    """Stops GNU OpenMP's threads before a fork, or the child would wait on them for ever. They restart on demand."""
     if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
         pause(OMP_PAUSE_SOFT)
 

@@ -78,7 +78,7 @@ def stay_at_16_bits(layers: Sequence[CpuLinear]) -> bool:
 
 @functools.cache
 def _has_half_kernel() -> bool:
-    """FBGEMM's operators are missing on some CPUs."""
+    """Whether FBGEMM's float16 matmul works here. Its operators are missing on some CPUs."""
     try:
         packed = torch.ops.quantized.linear_prepack_fp16(torch.ones(2, 2), None)
         return bool(torch.ops.quantized.linear_dynamic_fp16(torch.ones(1, 2), packed).eq(2).all())

@@ -30,7 +30,7 @@ class Preparer:
         self._kernels: dict[str, Kernels] = {}
 
     def prepare(self, load: Callable[[], Model], quantization: str, source: object | None = None) -> Work[Model]:
-        """Each attempt modifies the network, so `load` must return a fresh one. `source` is its weights' cache key."""
+        """Tries each CPU path on a fresh model from `load`, as attempts modify it. `source` keys the disk cache."""
         attempts: dict[str, Callable[[Model], Work[Path]]] = {"packing": _pack}
         if quantization in QUANTIZED:
             attempts = {"no integer kernels": functools.partial(self._integer, source=source), **attempts}
@@ -143,7 +143,7 @@ def unpack(model: Model) -> Work[None]:
 
 
 def _pack_each(model: Model, pack_one: Callable[[Any], T], modules: Sequence[Any]) -> Work[list[T]]:
-    """Packing a matrix uses one core, so a few are packed in parallel. Only a few, as each needs a float32 copy."""
+    """Calls `pack_one` on each module, up to four at once: each call uses one core, and needs a float32 copy."""
     done: list[T] = []
     together = min(torch.get_num_threads(), 4)
     while len(done) < len(modules):

@@ -34,7 +34,7 @@ class Matrix:
 
 
 class Program:
-    """Stages hold raw addresses, so the program keeps a reference to every tensor that it is given."""
+    """A list of stages for the kernels. Stages hold raw addresses, so it keeps every tensor that it is given alive."""
 
     def __init__(self, kernels: Kernels, rows: int, widest_input: int, scratch_floats: int = 0, **shape: float) -> None:
         self._kernels, self._threads, self._alive = kernels, torch.get_num_threads(), list[Any]()

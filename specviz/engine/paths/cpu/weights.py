@@ -35,7 +35,7 @@ class Linear:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Outputs and inputs."""
+        """(output features, input features)"""
         layer = self.layer
         return (layer.nf, layer.nx) if type(layer) is Conv1D else (layer.out_features, layer.in_features)
 
@@ -51,12 +51,12 @@ class Linear:
 
     @property
     def has_whole_nf4_blocks(self) -> bool:
-        """bitsandbytes' blocks may span two rows, but the kernels' blocks cannot."""
+        """Whether each row is a whole number of NF4 blocks. bitsandbytes' blocks may span rows; the kernels' cannot."""
         block = self.layer.weight.quant_state.blocksize if self.saved_as == "nf4" else BLOCK
         return block % BLOCK == 0 and self.shape[1] % block == 0
 
     def floats(self) -> Tensor:
-        """[outputs, inputs]"""
+        """The weights as floats [outputs, inputs], dequantized if they were saved quantized."""
         weight = self.layer.weight
         if self.saved_as == "none":
             return weight.data.t() if type(self.layer) is Conv1D else weight.data
@@ -73,7 +73,7 @@ class Linear:
 
 
 def linears(network: nn.Module) -> list[Linear]:
-    """Subclasses with a forward of their own, such as some experts' routers, are left as they are."""
+    """The linear layers that can be replaced. This omits subclasses with their own forward, like some MoE routers."""
     return [
         Linear(parent, name, child)
         for parent in network.modules()
@@ -108,7 +108,7 @@ def balance(sharing: Sequence[Linear]) -> Tensor:
 
 
 def pack(linear: Linear, lanes: int, nibbles: bool, into: np.ndarray, balance: Tensor | None = None) -> None:
-    """A `balance` is only for weights that were saved unquantized."""
+    """Quantizes the layer, and writes it to `into` in the kernels' layout. Pass `balance` only for unquantized ones."""
     if nibbles and linear.saved_as == "nf4":
         slabs = _nf4_codes(_saved_nf4(linear, lanes), linear.shape[1])
     else:

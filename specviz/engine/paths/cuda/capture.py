@@ -31,7 +31,7 @@ class GraphedStep:
         self._memory: Any = None  # shared by the graphs, as only one runs at a time
 
     def capture(self, *inputs: Tensor) -> None:
-        """Overwrites the start of the cache. `inputs` become the graph's input buffers. Does nothing off CUDA."""
+        """Captures a graph with `inputs` as its input buffers, overwriting the cache's first slots. CUDA only."""
         if self._device.type == "cuda" and len(inputs[0]) not in self._graphs:
             step = functools.partial(self._step, self._start.zero_(), *inputs)
             graph, outputs = capture(step, self._device, self._memory)
@@ -75,7 +75,7 @@ def _syncs_raise() -> Iterator[None]:
 
 @functools.cache
 def _capture_stream(index: int) -> torch.cuda.Stream:
-    """One per GPU, as torch's default stays on the first GPU used. Graphs share a pool only if they share a stream."""
+    """One capture stream per GPU: torch's default stays on the first GPU used, and a pool is shared within a stream."""
     return torch.cuda.Stream(index)
 
 

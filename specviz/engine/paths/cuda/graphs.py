@@ -33,7 +33,7 @@ class FixedKVCache(Protocol):
 
 
 class GraphedKVCache:
-    """On other devices it makes the same calls without capturing them, so that it can be tested without a GPU."""
+    """A `KVCache` whose decode passes replay CUDA graphs. Off CUDA they run eagerly, so tests need no GPU."""
 
     hidden: Tensor
 
@@ -75,7 +75,7 @@ class GraphedKVCache:
 
 
 class KVCachePool:
-    """Graphs are tied to their cache's memory, so closed caches are kept for the next race."""
+    """Keeps closed KV caches for the next race, since captured graphs are tied to their cache's memory."""
 
     def __init__(self, build: Callable[[int, Taps], FixedKVCache], device: torch.device) -> None:
         self._build, self._device = build, device

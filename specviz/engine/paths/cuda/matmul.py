@@ -30,7 +30,7 @@ MOST_PARTS = 8
 # kernel gives both lanes identical text.
 MAX_SLOWDOWN = 1.3
 TIMED_LAYERS = 8  # enough weights to overflow any L2 cache, as a real pass does
-# Passes of each width in a race for nine tokens: the plain lane takes nine, and the speculative one about three.
+# Pass width to number of passes, in a nine-token race: nine for the plain lane, and three for the speculative lane.
 RACE_MIX = {1: 9, 3: 1, 5: 1, 8: 1}
 # Weights are concatenated only if the copies fit in this share of device memory. A model is loaded into one large
 # allocation, so the originals' memory cannot be released, and each gap is too small for the next concatenated tensor.
@@ -180,8 +180,8 @@ def _fault(contest: _KernelTrial) -> str | None:
 
 
 def _cached_time_ratio(contests: Sequence[_KernelTrial]) -> float:
-    """Cached on disk per GPU and model shape, so that every process chooses the same matmuls. They affect rounding, and
-    a comparison can only be resumed with the same ones.
+    """`_race_time_ratio`, cached on disk per GPU and model shape, so that every process chooses the same matmuls.
+    The choice affects rounding, and a comparison can only be resumed with the same matmuls.
     """
     x, cache = contests[0].x, DiskCache()
     shapes = [[tuple(layer.weight.quant_state.shape) for layer in each.theirs.layers] for each in contests]
@@ -205,7 +205,7 @@ def _race_time_ratio(contests: Sequence[_KernelTrial]) -> float:
 
 
 def _seconds(matmuls: Sequence[DecodeMatmul], inputs: Sequence[Tensor], width: int) -> float:
-    """Timed inside a CUDA graph, as they will run: outside one, launching takes longer than the kernels."""
+    """Seconds for all `matmuls` at `width`. Timed in a CUDA graph, or launch overhead would outweigh the kernels."""
 
     def work() -> None:
         for matmul, x in zip(matmuls, inputs, strict=True):
@@ -225,7 +225,7 @@ def _scales(state: Any) -> Tensor:
 
 
 def _join_weights(layers: Sequence[Any]) -> Tensor:
-    """The layers' own weights become views of the result."""
+    """Concatenates the layers' weights, and makes each layer's own weight a view of the result."""
     if len(layers) == 1:
         return layers[0].weight.data
     with torch.inference_mode(False):  # the model's parameters must stay ordinary tensors

@@ -48,7 +48,7 @@ class StaticKVCache:
         return (output.logits[0], tapped(output, self._taps, ids.device)) if self._taps else (output.logits[0],)
 
     def reset(self) -> None:
-        """Attention reads every slot, so a NaN left by an earlier race would propagate despite the mask."""
+        """Zeroes the cache. Attention reads every slot, so a NaN from an earlier race would get past the mask."""
         self._cache.reset()
 
     def _run(self, ids: Tensor, start: Tensor, keep: int) -> Any:

@@ -11,7 +11,7 @@ import torch
 
 
 def suits_nf4_kernel(device: torch.device) -> bool:
-    """Before Ampere, Triton compiles the NF4 kernel without tensor cores, and it spills about 2 KB per thread."""
+    """Whether the GPU is Ampere or later. Before that, the kernel has no tensor cores and spills ~2 KB per thread."""
     return torch.cuda.get_device_capability(device)[0] >= 8
 
 
