@@ -4,12 +4,15 @@ import sys
 
 import pytest
 import standin
+import tiny
 import torch
 
 from specviz.engine import hardware
+from specviz.engine.bench import peer
 from specviz.engine.core import Engine
 from specviz.errors import SpecvizError
 from specviz.host import gpu, instruction_sets, machine
+from specviz.record import events
 
 
 @pytest.mark.parametrize(("threads", "ending"), [(1, " CPU, 1 thread"), (2, " CPU, 2 threads")])
@@ -33,6 +36,19 @@ def test_a_mac_quantizes_on_its_cpu(monkeypatch, asked, quantization, has_kernel
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(instruction_sets, "uncovered", lambda: None if has_kernels else "no kernels")
     assert hardware.pick_device(asked, quantization).type == device
+
+
+def test_on_a_mac_transformers_is_timed_on_the_same_device_as_our_lanes(monkeypatch):
+    def load(name, quantization, device):
+        yield from ()
+        return device
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(instruction_sets, "uncovered", lambda: None)
+    monkeypatch.setattr(peer, "_load", load)
+    request = tiny.request(device="auto", quantization="none", draft="lookup")
+    assert events.finish(peer.load_pair(request))[0].type == "mps"
 
 
 @pytest.mark.parametrize(("quota", "lowered_to"), [(2, [2]), (None, []), (96, [])])

@@ -85,7 +85,8 @@ class HeadSource(DraftSource):
     @classmethod
     def preview(cls, spec: HeadSpec, loading: Loading, target: Checkpoint) -> Work[Preview]:
         yield from ()
-        source, device = cls(spec, target.name, target.config), hardware.pick_device(loading.device)
+        source = cls(spec, target.name, target.config)
+        device = hardware.pick_device(loading.device, loading.quantization)
         beside = target.own_quantization or sizing.target_quantization(loading, device)
         size = source._bytes(_precision(spec.loading(loading), beside, device), device)
         return Preview(spec.name, source.head.network.num_parameters(), size, same_tokenizer=True)

@@ -20,7 +20,8 @@ def precision(loading: Loading) -> str:
 
 def load_pair(request: Request) -> Work[tuple[Model, Model | None]]:
     """The same checkpoints, loaded as stock transformers models with none of our packing or tuning."""
-    target = yield from _load(request.target, precision(request.loading), hardware.pick_device(request.loading.device))
+    device = hardware.pick_device(request.loading.device, request.loading.quantization)
+    target = yield from _load(request.target, precision(request.loading), device)
     draft = request.drafter.model
     return target, None if draft is None else (yield from _load(draft, "none", target.device))
 
