@@ -123,6 +123,11 @@ def test_each_row_is_worded_at_every_length_and_never_with_another_lengths_figur
     assert whole["so_far"][0] == f"So far: {whole['verdict']}"
 
 
+def test_a_verdict_that_is_not_known_yet_is_not_also_marked_as_so_far():
+    [whole] = json.loads(comparison_view(replace(made_up.scored({"a": ["1101"]}), finished=False))["figures"])["slices"]
+    assert whole["so_far"][0].startswith("Not known yet: one prompt")
+
+
 def test_a_file_that_is_unclear_comes_back_with_the_choices_that_settle_it(demo):
     question = "Proč je nebe modré a tráva zelená?"
     choice = {"name": "a.csv", "data": encoded(f"Dotaz,Typ\n{question},x".encode("windows-1250"))}

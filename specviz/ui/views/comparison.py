@@ -101,7 +101,8 @@ def figures(comparison: Comparison, whole: bool = True) -> str:
             )
         if done == asked and not comparison.finished:
             for advice in (each, *(row["advice"] for row in each["rows"] if whole)):
-                advice["so_far"] = [f"So far: {advice['verdict']}", "The leaders are being raced to confirm it."]
+                prefix = "" if advice["verdict"].startswith("Not known yet") else "So far: "
+                advice["so_far"] = [prefix + advice["verdict"], "The leaders are being raced to confirm it."]
     form = {**DEFAULTS, **formats.to_data(comparison.settings), "confirm": comparison.confirm}
     if comparison.best_length:
         form["draft_length"] = BEST
