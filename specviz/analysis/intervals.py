@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -17,10 +18,17 @@ WIDEST = 20.0  # caps a log-scale margin, so that exp() cannot overflow
 PREDICTION = 0.1  # the relative error allowed for in predicted times. More prompts do not reduce it
 
 
+@lru_cache(256)
 def student(freedom: float, tail: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and starting up does not need it
+    """The value that Student's t exceeds with probability `tail`, for one degree of freedom or more.
 
-    return float(-stdtrit(freedom, tail))
+    Integrated here, because a race's summary must work where only the engine's libraries are installed, without SciPy.
+    """
+    freedom = min(freedom, 1e8)  # by then it is the normal distribution
+    # With t = sqrt(freedom) * tan(angle), the density is proportional to cos(angle) ** (freedom - 1).
+    edges = min(math.pi / 2, 10 / math.sqrt(freedom)) * (1 - np.linspace(0, 1, 4001) ** 3)  # finest in the far tail
+    beyond = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1) * -np.diff(edges)))
+    return math.sqrt(freedom) * math.tan(np.interp(2 * tail * beyond[-1], beyond, edges))
 
 
 def time_interval(speedup: float, margin: float, draft_length: DraftLength = "auto") -> list[float]:

@@ -26,7 +26,7 @@ def speedup(alpha: float, draft_length: int, draft_cost: float, pass_cost: float
 
 
 def isotonic(values: Sequence[float]) -> list[float]:
-    """Isotonic (non-decreasing) least-squares regression. Written out because the engine runs without SciPy."""
+    """Isotonic (non-decreasing) least-squares regression. Written out, since specviz does not depend on SciPy."""
     pools: list[tuple[float, int]] = []  # (mean, count)
     for value in values:
         mean, count = value, 1

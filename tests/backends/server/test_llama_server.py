@@ -124,6 +124,8 @@ def brief_writer(folder, noise):
     source, words = tiny.folder(words="merged", noise=noise), tiny.tokenizer("merged")
     model = AutoModelForCausalLM.from_pretrained(source)
     model.lm_head.weight.data[[id for id in range(1, len(words)) if words.decode([id]) not in "abcdefgh"]] = 0
+    a, b = words.convert_tokens_to_ids(["a", "b"])
+    model.lm_head.weight.data[b] = -model.lm_head.weight.data[a]  # so that some letter's logit is always above zero
     model.save_pretrained(folder)
     words.save_pretrained(folder)
     return folder
@@ -143,7 +145,8 @@ def test_the_recipe_runs_exactly_as_printed(tmp_path, draft, length):
         assert done.returncode == 0, done.stderr
     rows = [line for line in done.stdout.splitlines() if re.match(r"\s*\d+\s+speculating .* of ", line)]
     assert len(rows) == len(recipes.CPU_USERS) and all("%" in row for row in rows), done.stdout
-    assert done.stdout.splitlines()[-1].startswith("Speculation ")
+    verdict = done.stdout.splitlines()[-1]  # which verdict depends on the machine's pace
+    assert re.match("Speculation[ :]", verdict) and "failed" not in verdict
 
 
 def test_with_the_prefix_cache_on_a_system_prompt_hits_and_no_whole_prompt_does(servers):

@@ -108,7 +108,7 @@ def test_the_command_imports_neither_torch_nor_gradio():
 @pytest.mark.long
 def test_the_real_child_needs_no_gradio_numba_or_gpu():
     code = (
-        "import sys; sys.modules['gradio'] = sys.modules['numba'] = None; from specviz.engine.bench import child;"
+        "import sys; sys.modules.update(gradio=None, numba=None, scipy=None); from specviz.engine.bench import child;"
         f"from specviz.engine.models import synthetic; synthetic.SHAPES[{subjects.SIZE!r}] = {SMALL};"
         "child.main([]); child.main(['CPU 16-bit'])"
     )
